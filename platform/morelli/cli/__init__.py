@@ -1,0 +1,16 @@
+"""The `morelli` command: arguments in, a library call, output out."""
+
+import sys
+
+from morelli.errors import MorelliError
+
+
+def main(*arguments: str) -> None:
+    """Run a command. A job passes the first arguments, and the command line gives the rest."""
+    from morelli.cli.commands import app
+
+    try:
+        app([*arguments, *sys.argv[1:]], prog_name="morelli")
+    except (MorelliError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

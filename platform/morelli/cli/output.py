@@ -1,0 +1,171 @@
+"""Results as JSON, or as text for a person."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_jsonable_python
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from morelli.collection.ingestion import Ingested
+    from morelli.collection.inspection import Inspection
+    from morelli.collection.works import Problem
+    from morelli.evaluation.scoring import Evaluation
+    from morelli.models.promotion import Serving
+    from morelli.models.versions import Scores
+    from morelli.pipeline import Built
+    from morelli.registrar.review import Review
+    from morelli.training.run import Trained
+
+MOST_PROBLEMS = 20
+SAMPLE_WORKS = 5
+
+
+def show(result: object, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(to_jsonable_python(result)), flush=True)
+    else:
+        _VIEWS[type(result).__name__](result)  # by name, or each command would import them all
+
+
+def _plain(value: object) -> str:
+    """A catalog's text must not reach the terminal as control codes."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", "" if value is None else str(value))
+
+
+def _lines(*lines: str) -> None:
+    for line in lines:
+        print(_plain(line), flush=True)
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for header in headers:
+        table.add_column(Text(_plain(header)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(f"{cell:.3f}" if isinstance(cell, float) else _plain(cell)) for cell in row))
+    Console().print(table)
+
+
+def _scores(metrics: Mapping[str, "Scores"]) -> None:
+    _table(
+        ["attribute", "works", "accuracy", "macro-F1", "majority class", "without Unknown"],
+        [[name, s.works, s.accuracy, s.macro_f1, s.majority, s.accuracy_known] for name, s in metrics.items()],
+    )
+
+
+def _problems(problems: Sequence["Problem"], most: int | None) -> None:
+    for problem in problems[:most]:
+        where = [problem.catalog and f"{problem.catalog} row {problem.row}", problem.image or problem.id]
+        _lines(f"  {', '.join(filter(None, where))}: {problem.reason}")
+    if most and len(problems) > most:
+        _lines(f"  and {len(problems) - most:,} more, which --json lists")
+
+
+def _inspection(result: "Inspection") -> None:
+    _table(["field", "column"], result.columns.items())
+    if private := result.private_columns:
+        _lines(
+            f"Private columns: {', '.join(private[:12])}" + (f" and {len(private) - 12} more" if private[12:] else "")
+        )
+    fields = [
+        name for name in ("id", "title", *result.classes) if any(name in work for work in result.works[:SAMPLE_WORKS])
+    ]
+    _table(fields, [[str(work.get(name, ""))[:60] for name in fields] for work in result.works[:SAMPLE_WORKS]])
+    for name, counts in result.classes.items():
+        commonest = "; ".join(f"{label} ({count:,})" for label, count in list(counts.items())[:4])
+        _lines(f"{name}: {len(counts):,} labels on {sum(counts.values()):,} works: {commonest}")
+    _lines(f"{len(result.works):,} works, {len(result.problems):,} problems")
+    _problems(result.problems, MOST_PROBLEMS)
+    _lines(*result.notes)
+
+
+def _ingested(result: "Ingested") -> None:
+    splits = ", ".join(f"{count:,} {split}" for split, count in result.splits.items())
+    _lines(
+        f"{result.collection}: {result.works:,} works ({splits})",
+        f"{result.added:,} added, {result.updated:,} updated, {result.withdrawn:,} withdrawn, "
+        f"{len(result.rejected):,} rejected",
+    )
+    _problems(result.rejected, MOST_PROBLEMS)
+    _lines(*result.notes)
+
+
+def _trained(result: "Trained") -> None:
+    _lines(*result.notes, f"{result.model}@{result.version}, on the validation split:")
+    _scores(result.metrics)
+    _lines(f"To serve it: morelli promote {result.model}@{result.version}")
+
+
+def _built(result: "Built") -> None:
+    _ingested(result)
+    _lines(f"{result.embedded:,} images embedded")
+    if result.trained:
+        _lines(f"{result.trained.model}@{result.trained.version}, on the validation split:")
+        _scores(result.trained.metrics)
+    _served(result.served)
+
+
+def _served(classifiers: Mapping[str, str]) -> None:
+    for reference in dict.fromkeys(classifiers.values()):
+        _lines(f"{reference} is served for {', '.join(name for name in classifiers if classifiers[name] == reference)}")
+
+
+def _serving(result: "Serving") -> None:
+    _served(result.classifiers)
+
+
+def _evaluation(result: "Evaluation") -> None:
+    _lines(f"{result.model}@{result.version}, on the {result.split} split:")
+    _scores(result.metrics)
+
+
+def _review(result: "Review") -> None:
+    _table(
+        ["attribute", "empty in the catalog", "of those, suggested", "from probability"],
+        [
+            [name, s.empty, s.filled, "never" if s.threshold is None else s.threshold]
+            for name, s in result.summary.items()
+        ],
+    )
+    _lines(*result.notes, f"{result.mistakes:,} likely mistakes, {result.duplicates:,} pairs of near-duplicates")
+    _lines(*(f"Wrote {file}" for file in result.files))
+
+
+def _list(results: Sequence[Any]) -> None:
+    if not results:
+        _lines("There is no model yet. `morelli train mtl` makes one.")
+    elif hasattr(results[0], "predictions"):
+        for answer in results:
+            _lines(f"{answer.image}: {answer.error}" if answer.error else answer.image)
+            for name, guesses in answer.predictions.items():
+                _lines(f"  {name:<10} " + "; ".join(f"{guess.label} {guess.probability:.2f}" for guess in guesses))
+    else:
+        rows = [
+            [
+                f"{version.model}@{version.version}",
+                version.recipe,
+                f"{version.created.astimezone():%Y-%m-%d %H:%M}",
+                "  ".join(f"{name} {scores.accuracy:.3f}" for name, scores in version.metrics.items()),
+                ", ".join(version.served),
+            ]
+            for version in results
+        ]
+        _table(["version", "recipe", "created", "validation accuracy", "served for"], rows)
+
+
+_VIEWS: dict[str, Callable[[Any], None]] = {
+    "Inspection": _inspection,
+    "Ingested": _ingested,
+    "Trained": _trained,
+    "Built": _built,
+    "Serving": _serving,
+    "Evaluation": _evaluation,
+    "Review": _review,
+    "list": _list,
+}

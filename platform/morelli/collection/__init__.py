@@ -1,0 +1,1 @@
+"""From a catalog and its images to a collection in the store."""

@@ -1,0 +1,17 @@
+"""The errors that a user can put right."""
+
+
+class MorelliError(Exception):
+    """A mistake in what the user gave. Its message names the cause and the cure."""
+
+
+class ImageError(MorelliError):
+    """An image that cannot be used, however often it is read."""
+
+
+class ImageTooLarge(ImageError):
+    """An image past a stated limit."""
+
+
+class FetchError(MorelliError):
+    """A file that could not be had this time. The next run tries it again."""

@@ -1,0 +1,95 @@
+"""The feature cache, and the Ray Data stage that fills it.
+
+A feature is filed under its clean image's hash, in a folder for the backbone and the precision. The hash covers both
+the original's content and the decoder, so collections share features and a renamed file is not embedded again.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from morelli import cluster
+from morelli.errors import MorelliError
+from morelli.features.runtime import Features, load_runtime
+from morelli.models.architecture import Precision, StoredBackbone
+from morelli.progress import progress
+from morelli.store.files import Store
+from morelli.store.shards import Shards, Slice, write_table
+
+CPU_SLICE = 64  # seconds of work, which is the most that an interruption loses
+THREADS_PER_ACTOR = 4  # an actor's threads share one copy of the weights
+
+
+def feature_folder(backbone: StoredBackbone, precision: Precision) -> Store:
+    return backbone.store / "features" / f"{backbone.manifest.key}-{precision}"
+
+
+def embed_missing(
+    images: Shards, keys: Sequence[str], backbone: StoredBackbone, precision: Precision, device: cluster.Device = "auto"
+) -> tuple[Shards, int]:
+    """The cache, once it holds all of `keys`, and how many images that took. Starts Ray only if there are any."""
+    folder = feature_folder(backbone, precision)
+    cached = Shards.scan(folder)
+    missing = [key for key in dict.fromkeys(keys) if key not in cached.shard_of]
+    if not missing:
+        return cached, 0
+    capacity = cluster.capacity("cpu" if precision == "int8" else device)
+    import ray.data
+
+    gpu = capacity.gpus > 0
+    slices = images.slices(missing, most=None if gpu else CPU_SLICE)
+    threads = max(1, min(THREADS_PER_ACTOR, capacity.cpus_on_largest_node, capacity.cpus // (capacity.gpus or 1)))
+    actors = min(len(slices), capacity.gpus or capacity.cpus // threads)
+    total = len(set(keys))
+    with progress(f"Embedding ({precision})", total, done=total - len(missing)) as advance:
+        for count in cluster.spread(
+            _Embedder,
+            slices,
+            fn_constructor_args=(backbone, precision, threads, gpu),
+            compute=ray.data.ActorPoolStrategy(size=actors),
+            num_cpus=threads,
+            num_gpus=int(gpu),
+        ):
+            advance(int(count))
+    return Shards.scan(folder), len(missing)
+
+
+def read_features(cache: Shards, keys: Sequence[str]) -> Features:
+    """A row for each key. The shards are read one by one, so that the features are in memory only once."""
+    rows_of = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows_of[key].append(row)
+    features = np.empty((0, 0), np.float16)
+    for key, data in cache.items(keys):
+        if not features.size:
+            features = np.empty((len(keys), len(data) // 2), np.float16)
+        features[rows_of[key]] = np.frombuffer(data, np.float16)
+    return features
+
+
+def cached_features(store: Store, keys: Sequence[str]) -> Features:
+    """From whichever backbone has seen all these images, for a collection that has no model to choose one."""
+    for name in (store / "features").names():
+        cache = Shards.scan(store / "features" / name)
+        if cache.shard_of.keys() >= set(keys):
+            return read_features(cache, keys)
+    raise MorelliError("This collection has no features yet. Run `morelli build` on its source.")
+
+
+def as_features(rows: Sequence[bytes | memoryview]) -> Features:
+    return np.frombuffer(bytearray().join(rows), dtype=np.float16).reshape(len(rows), -1)
+
+
+class _Embedder:
+    def __init__(self, backbone: StoredBackbone, precision: Precision, threads: int, gpu: bool) -> None:
+        self.runtime = load_runtime(backbone, precision, threads, gpu)
+        self.folder = feature_folder(backbone, precision)
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, int]:
+        images: Slice = row["task"]
+        features = self.runtime(images.read())
+        write_table(self.folder, pa.table({"key": images.keys, "data": [vector.tobytes() for vector in features]}))
+        return {"done": len(features)}

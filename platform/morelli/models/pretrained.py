@@ -1,0 +1,152 @@
+"""Finding a backbone by name, on a model hub or in a folder, and bringing it into the store once."""
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from morelli.errors import MorelliError
+from morelli.models.architecture import Architecture, BackboneManifest, StoredBackbone
+from morelli.models.preprocessing import Preprocessing
+from morelli.progress import say
+from morelli.store.files import Store, digest
+
+if TYPE_CHECKING:
+    from morelli.models.backbones import Backbone
+
+
+def stored_backbone(store: Store, name: str, taps: int) -> StoredBackbone:
+    """The store's copy of a backbone. A name keeps the revision that it first had, so cached features stay valid."""
+    folder = Path(name).expanduser()
+    files = sorted(folder.resolve().iterdir()) if _is_model_folder(name) else []
+    identity = [name, taps, [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]]
+    alias = store / "backbones" / "names" / f"{digest(identity)}.json"
+    if alias.exists():
+        return StoredBackbone(store, BackboneManifest.load(alias))
+    say(f"Fetching the backbone {name}")
+    stored = StoredBackbone.save(store, load_pretrained(name, taps))
+    stored.manifest.save(alias)
+    return stored
+
+
+def load_pretrained(name: str, taps: int) -> "Backbone":
+    if name == "tiny":
+        return _tiny(taps)
+    try:
+        if _is_model_folder(name):
+            folder = Path(name).expanduser()
+            config, revision = folder / "config.json", None
+            sources = {"timm": f"local-dir:{folder}", "transformers": str(folder)}
+        else:
+            import huggingface_hub
+
+            repository = name if "/" in name else f"timm/{_with_timm_tag(name)}"
+            config = Path(huggingface_hub.hf_hub_download(repository, "config.json"))
+            revision = config.parent.name
+            sources = {"timm": f"hf-hub:{repository}@{revision}", "transformers": repository}
+        if "pretrained_cfg" in json.loads(config.read_bytes()):
+            return _from_timm(name, sources["timm"], revision, taps)
+        return _from_transformers(name, sources["transformers"], revision, taps)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise MorelliError(
+            f"Cannot load the backbone {name}: {str(error).strip().splitlines()[0]} Name a timm or Hugging Face vision "
+            "model that this machine can download, or a folder that holds its config.json and model.safetensors."
+        ) from error
+
+
+def _is_model_folder(name: str) -> bool:
+    return name != "tiny" and (Path(name).expanduser() / "config.json").is_file()
+
+
+def _with_timm_tag(name: str) -> str:
+    import timm
+
+    config = timm.models.get_pretrained_cfg(name, allow_unregistered=False)
+    return f"{config.architecture}.{config.tag}"
+
+
+def _from_timm(name: str, source: str, revision: str | None, taps: int) -> "Backbone":
+    import timm
+
+    from morelli.models.backbones import TimmBackbone
+
+    network = timm.create_model(source, pretrained=True, num_classes=0)
+    config = network.pretrained_cfg
+    size = config["input_size"][-1]
+    preprocessing = Preprocessing(
+        size=size,
+        crop_from=None if config.get("crop_mode") == "squash" else max(size, round(size / config["crop_pct"])),
+        resample="bilinear" if config["interpolation"] == "bilinear" else "bicubic",
+        mean=config["mean"],
+        std=config["std"],
+    )
+    architecture = Architecture(
+        name=name,
+        revision=revision,
+        library="timm",
+        config={"model_name": config["architecture"]},
+        preprocessing=preprocessing,
+        taps=taps,
+    )
+    return TimmBackbone(architecture, network).eval()
+
+
+def _from_transformers(name: str, source: str, revision: str | None, taps: int) -> "Backbone":
+    import torch
+    import transformers
+
+    from morelli.models.backbones import TransformersBackbone
+
+    if not os.environ.get("MORELLI_VERBOSE"):
+        transformers.logging.set_verbosity_error()  # it lists every weight of a text tower that goes unused
+        transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+    config = getattr(config, "vision_config", config)
+    network, loading = transformers.AutoModel.from_pretrained(
+        source, config=config, revision=revision, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+    )
+    if network.main_input_name != "pixel_values":
+        raise ValueError("it is not a vision model.")
+    if untrained := [key for key in loading["missing_keys"] if "pooler" not in key]:
+        raise ValueError(f"its checkpoint has no weights for {untrained[0]}.")
+    if loading["missing_keys"]:
+        for parameter in network.pooler.parameters():
+            parameter.detach().zero_()  # unused, but random values would give the backbone a new key each time
+    processor = transformers.AutoImageProcessor.from_pretrained(source, revision=revision, trust_remote_code=False)
+    short_side = processor.size.get("shortest_edge")
+    crop = processor.crop_size.get("height") if getattr(processor, "do_center_crop", False) else None
+    size = crop or short_side or processor.size["height"]
+    preprocessing = Preprocessing(
+        size=size,
+        crop_from=max(size, short_side) if short_side else None,
+        resample="bilinear" if processor.resample == 2 else "bicubic",
+        mean=processor.image_mean,
+        std=processor.image_std,
+    )
+    architecture = Architecture(
+        name=name,
+        revision=revision,
+        library="transformers",
+        config=json.loads(network.config.to_json_string(use_diff=False)),
+        preprocessing=preprocessing,
+        taps=taps,
+        pooler=not loading["missing_keys"],
+    )
+    return TransformersBackbone(architecture, network).eval()
+
+
+def _tiny(taps: int) -> "Backbone":
+    """Three seeded random convolutions: enough to tell colours and textures apart, with nothing to download."""
+    import torch
+
+    from morelli.models.backbones import build_backbone
+
+    half = (0.5, 0.5, 0.5)
+    preprocessing = Preprocessing(size=48, crop_from=None, resample="bilinear", mean=half, std=half)
+    config = {"widths": [16, 32, 48]}
+    architecture = Architecture(
+        name="tiny", revision=None, library="tiny", config=config, preprocessing=preprocessing, taps=taps
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        return build_backbone(architecture)

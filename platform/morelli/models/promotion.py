@@ -1,0 +1,72 @@
+"""The serving manifest, which names the version that answers for each attribute; `models` and `promote`."""
+
+import datetime
+
+from morelli.collection.collection import Collection
+from morelli.errors import MorelliError
+from morelli.models.versions import Scores, Version
+from morelli.store.files import StoreRoot
+from morelli.store.manifest import Manifest, Record
+
+
+class Serving(Manifest):
+    classifiers: dict[str, str]  # attribute to MODEL@VERSION
+    promoted: list[str]  # every promotion so far, in order
+
+    @classmethod
+    def of(cls, collection: Collection) -> "Serving":
+        file = collection.folder / "serving.json"
+        return cls.load(file) if file.exists() else cls(classifiers={}, promoted=[])
+
+
+class ModelSummary(Record):
+    model: str
+    version: int
+    recipe: str
+    backbone: str
+    created: datetime.datetime
+    served: list[str]  # the attributes that it answers for
+    metrics: dict[str, Scores]
+
+
+def list_models(*, collection: str | None = None, store: StoreRoot = None) -> list[ModelSummary]:
+    """A collection's model versions, oldest first, with their validation scores."""
+    opened = Collection.open(collection, store)
+    served = Serving.of(opened).classifiers
+    return [
+        ModelSummary(
+            model=version.manifest.model,
+            version=version.number,
+            recipe=version.manifest.recipe_name,
+            backbone=version.manifest.recipe.backbone,
+            created=version.manifest.created,
+            served=[attribute for attribute, reference in served.items() if reference == version.reference],
+            metrics=version.manifest.metrics,
+        )
+        for version in Version.all(opened)
+    ]
+
+
+def promote(model: str, *, collection: str | None = None, store: StoreRoot = None) -> Serving:
+    """Make MODEL@VERSION answer for the attributes that it predicts. The other attributes keep their versions."""
+    opened = Collection.open(collection, store)
+    version, before = Version.open(opened, model), Serving.of(opened)
+    after = Serving(
+        classifiers=before.classifiers | dict.fromkeys(version.attributes, version.reference),
+        promoted=[*before.promoted, version.reference],
+    )
+    after.save(opened.folder / "serving.json")
+    return after
+
+
+def answering(collection: Collection, model: str | None = None) -> dict[str, Version]:
+    """The version for each attribute: those that are served, or the one that `model` names."""
+    if model:
+        version = Version.open(collection, model)
+        return dict.fromkeys(version.attributes, version)
+    served = Serving.of(collection).classifiers
+    if not served:
+        cure = "`morelli promote mtl`" if Version.all(collection) else "`morelli build` on a source that has labels"
+        raise MorelliError(f"No model is served for {collection.name}. Run {cure}.")
+    versions = {reference: Version.open(collection, reference) for reference in set(served.values())}
+    return {attribute: versions[reference] for attribute, reference in served.items()}

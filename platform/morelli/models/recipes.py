@@ -1,0 +1,134 @@
+"""Recipes: every setting of a training run, and the four that come ready."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, field_validator, model_validator
+
+from morelli.errors import MorelliError
+from morelli.store.manifest import Record
+
+SIGLIP = "google/siglip2-base-patch16-224"
+
+
+class Recipe(Record):
+    backbone: str = Field(SIGLIP, description="A timm or Hugging Face vision model, or a folder that holds one.")
+    taps: int = Field(4, ge=0, description="Evenly spaced blocks whose token means join the pooled vector.")
+    train_blocks: int = Field(0, ge=-1, description="Upper backbone blocks to train: 0 for none, -1 for all of it.")
+    standardise: bool = Field(True, description="Give each feature zero mean and unit variance.")
+    hidden: int = Field(1024, ge=0, description="Width of the shared layer; 0 leaves it out.")
+    dropout: float = Field(0.3, ge=0, lt=1, description="Dropout before and after the shared layer.")
+    attributes: tuple[str, ...] = Field((), description="An attribute to learn. By default, all that have the labels.")
+    lambdas: dict[str, NonNegativeFloat] = Field(
+        {}, description="Loss weights, as type=0.4,author=0.3. They sum to 1; other attributes share what is left."
+    )
+    min_class_works: int = Field(11, ge=1, description="Training works that a class needs; rarer ones are Unknown.")
+    label_smoothing: float = Field(0.1, ge=0, lt=1, description="Probability spread evenly over all classes.")
+    optimizer: Literal["adamw", "sgd"] = Field("adamw", description="adamw, or sgd with momentum 0.9.")
+    learning_rate: float = Field(1e-3, gt=0, description="Peak learning rate of the shared layer and the heads.")
+    backbone_learning_rate: float = Field(2e-5, gt=0, description="Peak learning rate of the trained blocks.")
+    weight_decay: float = Field(0.1, ge=0, description="Weight decay.")
+    schedule: Literal["one-cycle", "constant"] = Field("one-cycle", description="one-cycle or constant.")
+    batch_size: int = Field(256, ge=1, description="Images in a step, over all workers together.")
+    min_steps: int = Field(
+        16, ge=1, description="A small collection gets smaller batches, for this many steps an epoch."
+    )
+    epochs: int = Field(15, ge=1, description="The most epochs to train.")
+    patience: int = Field(10, ge=1, description="Epochs without a better validation accuracy before stopping.")
+    mixed_precision: bool = Field(True, description="Train in bf16 where the hardware has it.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Seed of the weights, the order of batches and the augmentation.")
+
+    @field_validator("attributes")
+    @classmethod
+    def _split_commas(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name.strip() for text in names for name in text.split(",") if name.strip())
+
+    @field_validator("lambdas", mode="before")
+    @classmethod
+    def _parse_pairs(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        pairs = [pair.split("=") for pair in value.split(",")]
+        if any(len(pair) != 2 for pair in pairs):
+            raise ValueError("write them as type=0.4,author=0.3")
+        return {name.strip(): weight.strip() for name, weight in pairs}
+
+    @model_validator(mode="after")
+    def _lambdas_fit(self) -> Self:
+        if not sum(self.lambdas.values()) <= 1.001:
+            raise ValueError(f"The lambdas sum to {sum(self.lambdas.values()):g}, and must sum to 1")
+        return self
+
+    def task_weights(self, attributes: Sequence[str]) -> list[float]:
+        """The λ of each attribute."""
+        if unknown := self.lambdas.keys() - set(attributes):
+            raise MorelliError(f"The lambdas name {min(unknown)}, but the run learns only {', '.join(attributes)}.")
+        left, others = 1 - sum(self.lambdas.values()), [name for name in attributes if name not in self.lambdas]
+        if not others and not math.isclose(left, 0, abs_tol=0.011):
+            raise MorelliError(f"The lambdas sum to {1 - left:g}, and must sum to 1.")
+        weights = [self.lambdas[name] if name in self.lambdas else max(0, left) / len(others) for name in attributes]
+        return [weight / sum(weights) for weight in weights]
+
+
+def default() -> Recipe:
+    """Frozen SigLIP 2: the best result for the time."""
+    return Recipe()
+
+
+def finetune() -> Recipe:
+    """The same with its upper blocks trained, for GPUs."""
+    return Recipe(train_blocks=4, batch_size=128, epochs=12)
+
+
+def paper() -> Recipe:
+    """The settings of Garcia, Renoust and Nakashima's own code."""
+    return Recipe(
+        backbone="timm/resnet50.tv_in1k",
+        taps=0,
+        train_blocks=-1,
+        standardise=False,
+        hidden=0,
+        dropout=0,
+        label_smoothing=0,
+        optimizer="sgd",
+        learning_rate=1e-3,
+        backbone_learning_rate=1e-3,
+        weight_decay=0,
+        schedule="constant",
+        batch_size=28,
+        min_steps=1,
+        epochs=300,
+        patience=30,
+    )
+
+
+def tiny() -> Recipe:
+    """Runs in seconds and downloads nothing."""
+    return Recipe(backbone="tiny", taps=3, hidden=64, dropout=0.1, min_class_works=3, learning_rate=1e-2, epochs=6)
+
+
+RECIPES: dict[str, Callable[[], Recipe]] = {recipe.__name__: recipe for recipe in (default, finetune, paper, tiny)}
+
+
+def resolve(name: str, config: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Recipe:
+    """A named recipe, changed by a YAML file, and then by single settings."""
+    if name not in RECIPES:
+        raise MorelliError(
+            f"There is no recipe {name!r}. There are: {', '.join(RECIPES)}. A YAML file goes in --config."
+        )
+    return Recipe.checked({**RECIPES[name]().model_dump(), **(_read_yaml(config) if config else {}), **settings})
+
+
+def _read_yaml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    import yaml
+
+    try:
+        content = yaml.safe_load(Path(path).expanduser().read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise MorelliError(f"Cannot read the settings in {path}: {error}") from error
+    if not isinstance(content, dict):
+        raise MorelliError(f"{path} must hold one setting a line, such as `epochs: 20`.")
+    return {str(name).lower().replace("-", "_"): value for name, value in content.items()}

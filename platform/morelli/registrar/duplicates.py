@@ -1,0 +1,55 @@
+"""Near-duplicate images: the same picture resized, mirrored, cropped a little, or photographed twice."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from morelli.collection.copies import copy_pairs
+from morelli.features.precision import cosines
+from morelli.features.runtime import Features
+
+MIN_SIMILARITY = 0.95
+SKETCH_WIDTH = 256
+NEIGHBOURS = 4
+CHUNK = 4096
+MOST_FOR_EXACT_SEARCH = 5000
+
+
+def near_duplicates(features: Features, hashes: NDArray[np.int64]) -> list[tuple[int, int, float]]:
+    """Pairs of rows and their cosine, the closest first: copies by their hash, and neighbours by their features."""
+    copies, features = copy_pairs(hashes), standardised(features)
+    pairs = np.unique(np.sort(np.concatenate([copies, _neighbours(features)]), axis=1), axis=0)
+    chunks = np.array_split(pairs, len(pairs) // CHUNK + 1)
+    similarity = np.concatenate([cosines(features[chunk[:, 0]], features[chunk[:, 1]]) for chunk in chunks])
+    hashed = set(map(tuple, copies.tolist()))
+    found = [
+        (a, b, cosine)
+        for (a, b), cosine in zip(pairs.tolist(), similarity.tolist(), strict=True)
+        if cosine >= MIN_SIMILARITY or (a, b) in hashed
+    ]
+    return sorted(found, key=lambda pair: -pair[2])
+
+
+def standardised(features: Features) -> Features:
+    """Without what all pictures have in common, so that one threshold suits any backbone."""
+    sample = features[:: len(features) // CHUNK + 1].astype(np.float32)
+    mean, scale = sample.mean(0), sample.std(0) + 1e-4
+    chunks = (features[at : at + CHUNK] for at in range(0, len(features), CHUNK))
+    return np.concatenate([((chunk - mean) / scale).clip(-100, 100).astype(np.float16) for chunk in chunks])
+
+
+def _neighbours(features: Features) -> NDArray[np.int64]:
+    """Candidates from an index of random projections, so that the time does not grow with the square of the count."""
+    from usearch.index import Index
+
+    if len(features) < 2:
+        return np.empty((0, 2), np.int64)
+    projection = np.random.default_rng(0).standard_normal((features.shape[1], SKETCH_WIDTH), dtype=np.float32)
+    sketches = np.concatenate([features[at : at + CHUNK] @ projection for at in range(0, len(features), CHUNK)])
+    rows = np.arange(len(features))
+    index = Index(ndim=SKETCH_WIDTH, metric="cos", dtype="f32")
+    index.add(rows, sketches)
+    count = min(NEIGHBOURS + 1, len(rows))
+    matches = index.search(sketches, count, exact=len(rows) <= MOST_FOR_EXACT_SEARCH)
+    pairs = np.stack([rows.repeat(count), matches.keys.ravel().astype(np.int64)], axis=1)
+    is_close = (np.arange(count) < matches.counts[:, None]) & (matches.distances < 2 * (1 - MIN_SIMILARITY))
+    return np.asarray(pairs[is_close.ravel() & (pairs[:, 0] != pairs[:, 1])])

@@ -1,0 +1,1 @@
+"""Answers for new images: in process, and over HTTP on Ray Serve."""

@@ -1,0 +1,74 @@
+"""The API as a Ray Serve application."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ray import serve
+
+from morelli import cluster
+from morelli.collection.collection import Collection
+from morelli.collection.works import FIELDS
+from morelli.errors import MorelliError
+from morelli.models.answers import Prediction
+from morelli.models.promotion import answering
+from morelli.models.versions import Version
+from morelli.serving.api import create_api
+from morelli.serving.predictor import Predictor
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+MAX_BATCH = 8
+# No wait: a lone request starts at once, and those that arrive meanwhile form the next batch.
+_batched: Callable[..., Any] = serve.batch(max_batch_size=MAX_BATCH, batch_wait_timeout_s=0)
+
+
+def application(arguments: Mapping[str, Any]) -> serve.Application:
+    """Serve what is promoted now. `arguments` may name the `store` and the `collection`."""
+    collection = Collection.open(arguments.get("collection"), arguments.get("store"))
+    classifiers = public_classifiers(collection)
+    # It reserves no CPU, so that a laptop which is serving can still train.
+    resources = {"num_cpus": 0, "num_gpus": 0.25 if cluster.has_gpus() else 0}
+    deployment = serve.deployment(serve.ingress()(Classifier), max_ongoing_requests=2 * MAX_BATCH)
+    bound: serve.Application = deployment.options(ray_actor_options=resources).bind(collection.name, classifiers)
+    return bound
+
+
+def public_classifiers(collection: Collection) -> dict[str, Version]:
+    """A class name is a value of its column, so an attribute of the user's is as private as that column."""
+    public = {*FIELDS, *collection.manifest.published}
+    classifiers = {name: version for name, version in answering(collection).items() if name in public}
+    if not classifiers:
+        raise MorelliError(f"All attributes of {collection.name} are private. Ingest it again with --publish COLUMN.")
+    return classifiers
+
+
+class Classifier:
+    def __init__(self, collection: str, classifiers: Mapping[str, Version]) -> None:
+        if cluster.is_loopback_only():
+            _bind_replica_to_loopback()
+        self.collection = collection
+        self.predictor = Predictor(classifiers)
+
+    def __serve_build_asgi_app__(self) -> "FastAPI":
+        return create_api(self.collection, self.predictor.references, self.classify)
+
+    @_batched
+    async def classify(self, jpegs: list[bytes], tops: list[int]) -> list[Prediction]:
+        answers = await asyncio.to_thread(self.predictor, jpegs, max(tops))
+        return [
+            answer.model_copy(update={"predictions": {name: best[:top] for name, best in answer.predictions.items()}})
+            for answer, top in zip(answers, tops, strict=True)
+        ]
+
+
+def _bind_replica_to_loopback() -> None:
+    """Each replica opens a gRPC port on every interface once it is built, and Serve has no setting for that."""
+    from ray._common.tls_utils import add_port_to_grpc_server
+    from ray.serve._private import replica
+
+    def on_loopback(server: Any, address: str) -> Any:
+        return add_port_to_grpc_server(server, address.replace("[::]", "127.0.0.1"))
+
+    setattr(replica, "add_port_to_grpc_server", on_loopback)  # noqa: B010 - the module does not export the name

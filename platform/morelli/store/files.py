@@ -1,0 +1,118 @@
+"""The store's files, on a local disk or S3, through only the operations that S3 has."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import fsspec
+import platformdirs
+
+from morelli.errors import MorelliError
+
+StoreRoot = str | os.PathLike[str] | None
+
+
+def digest(content: object) -> str:
+    """A 128-bit name for some bytes, or for anything that JSON can hold."""
+    data = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def absolute(location: str | os.PathLike[str]) -> str:
+    """A URI as it is, and a path in a form that means the same in any working directory."""
+    text = os.fspath(location)
+    if text.lower().startswith("s3://"):
+        return "s3://" + text[5:].rstrip("/")
+    if "://" in text and not text.startswith("file://"):
+        raise MorelliError(f"{text} is neither a local path nor an s3:// URI.")
+    return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
+
+
+def filesystem(location: str) -> Any:
+    # Other processes write to the same bucket, so a remembered listing would be wrong.
+    return (
+        fsspec.filesystem("s3", use_listings_cache=False) if location.startswith("s3://") else fsspec.filesystem("file")
+    )
+
+
+@dataclass(frozen=True)
+class Store:
+    """A folder of the store. `store / "name"` is the folder or file below it."""
+
+    uri: str
+
+    @classmethod
+    def at(cls, root: StoreRoot = None) -> "Store":
+        """The store at `root`, else at MORELLI_STORE, else in a per-user folder that a shell and a job both see."""
+        uri = absolute(root or os.environ.get("MORELLI_STORE") or platformdirs.user_data_dir("morelli"))
+        if os.path.isfile(uri):
+            raise MorelliError(f"The store {uri} is a file. Name a folder or an s3:// URI.")
+        return cls(uri)
+
+    def __truediv__(self, name: str) -> "Store":
+        return Store(f"{self.uri}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.uri.startswith("s3://")
+
+    def exists(self) -> bool:
+        return bool(filesystem(self.uri).exists(self.uri))
+
+    def names(self) -> list[str]:
+        """What lies directly in this folder, less the writes that are under way."""
+        try:
+            paths = filesystem(self.uri).ls(self.uri, detail=False)
+        except FileNotFoundError:
+            return []
+        return sorted(name for path in paths if not (name := path.rstrip("/").rpartition("/")[2]).startswith("."))
+
+    def open(self) -> IO[bytes]:
+        file: IO[bytes] = filesystem(self.uri).open(self.uri, "rb")
+        return file
+
+    def read(self) -> bytes:
+        return bytes(filesystem(self.uri).cat_file(self.uri))
+
+    def write(self, data: bytes) -> None:
+        """Replace the file. A reader sees the old content or the new, never a part."""
+        if self.is_local:
+            with self._staged(data) as staged:
+                staged.replace(self.uri)
+        else:
+            filesystem(self.uri).pipe_file(self.uri, data)
+
+    def claim(self) -> bool:
+        """Create the file, empty, unless it exists. Of several processes that try, exactly one succeeds."""
+        try:
+            if self.is_local:
+                Path(self.uri).parent.mkdir(parents=True, exist_ok=True)
+                Path(self.uri).touch(exist_ok=False)
+            else:
+                filesystem(self.uri).pipe_file(self.uri, b"", mode="create")
+        except FileExistsError:
+            return False
+        return True
+
+    def remove(self) -> None:
+        if self.exists():
+            filesystem(self.uri).rm(self.uri, recursive=True)
+
+    @contextmanager
+    def _staged(self, data: bytes) -> Iterator[Path]:
+        staged = Path(self.uri).with_name(f".{uuid.uuid4().hex}")
+        staged.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with staged.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            yield staged
+        finally:
+            staged.unlink(missing_ok=True)

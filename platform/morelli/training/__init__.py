@@ -1,0 +1,1 @@
+"""The step loop, and the thin layer that runs it under Ray Train."""

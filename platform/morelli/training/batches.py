@@ -1,0 +1,125 @@
+"""Batches that are the same for any number of workers.
+
+The training rows are cut into as many runs, or lanes, as a batch has places, and each step takes one random row from
+each lane. A worker owns neighbouring lanes. So it needs only its own shard, every worker takes the same number of
+steps, no row is dropped, and the workers' batches add up to exactly the batch that one worker would see.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from morelli.collection.labels import MISSING
+from morelli.features.cache import as_features
+from morelli.models.preprocessing import Preprocessing
+
+Batch = tuple[Tensor, Tensor]  # inputs, and works x attributes labels
+
+
+def share(count: int, rank: int, workers: int) -> range:
+    """A worker's part of `count` things. The parts cover each thing once."""
+    return range(count * rank // workers, count * (rank + 1) // workers)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    rows: int
+    count: int
+
+    @property
+    def steps(self) -> int:
+        return -(-self.rows // self.count)
+
+    def rows_of(self, lanes: range) -> range:
+        return range(self.rows * lanes.start // self.count, self.rows * lanes.stop // self.count)
+
+    def epoch(self, seed: int, epoch: int) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """Steps x lanes of rows, and which of them only fill the last step of a shorter lane."""
+        bounds = np.arange(self.count + 1) * self.rows // self.count
+        sizes = np.diff(bounds)
+        draws = np.random.default_rng([seed, epoch]).random((self.steps, self.count))
+        filler = np.arange(self.steps)[:, None] >= sizes
+        return bounds[:-1] + np.argsort(draws + filler, axis=0) % sizes, filler
+
+
+@dataclass(frozen=True)
+class Examples:
+    keys: Sequence[str]
+    labels: NDArray[np.int64]
+
+    def take(self, rows: Sequence[int]) -> "Examples":
+        return Examples([self.keys[row] for row in rows], self.labels[list(rows)])
+
+
+class Blobs(Protocol):
+    def __getitem__(self, key: str, /) -> bytes | memoryview: ...
+
+
+class Spool:
+    """A worker's shard in a temporary file, so that its size is a matter for the page cache and not for the heap."""
+
+    def __init__(self, items: Iterable[tuple[str, bytes]]) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the spool
+        self.extents: Mapping[str, tuple[int, int]] = {
+            key: (self.file.tell(), self.file.write(data)) for key, data in items
+        }
+        self.file.flush()
+
+    def __getitem__(self, key: str) -> bytes:
+        offset, size = self.extents[key]
+        return os.pread(self.file.fileno(), size, offset)
+
+
+@dataclass(frozen=True)
+class Loader:
+    """One worker's batches, of cached features or, given `preprocessing`, of pixels."""
+
+    training: Examples
+    validation: Examples
+    data: Blobs
+    lanes: Lanes
+    seed: int
+    preprocessing: Preprocessing | None = None
+    rank: int = 0
+    workers: int = 1
+
+    @property
+    def own_lanes(self) -> range:
+        return share(self.lanes.count, self.rank, self.workers)
+
+    def training_batches(self, epoch: int, augment: bool = True) -> Iterator[Batch]:
+        own = slice(self.own_lanes.start, self.own_lanes.stop)
+        rows, filler = (table[:, own] for table in self.lanes.epoch(self.seed, epoch))
+        for step, inputs in enumerate(self._inputs(self.training, rows.tolist(), epoch if augment else None)):
+            yield inputs, torch.from_numpy(np.where(filler[step, :, None], MISSING, self.training.labels[rows[step]]))
+
+    def validation_batches(self) -> Iterator[Batch]:
+        own, size = share(len(self.validation.keys), self.rank, self.workers), len(self.own_lanes)
+        batches = [list(own[start : start + size]) for start in range(0, len(own), size)]
+        for rows, inputs in zip(batches, self._inputs(self.validation, batches, None), strict=True):
+            yield inputs, torch.from_numpy(self.validation.labels[rows])
+
+    def _inputs(self, examples: Examples, batches: Sequence[list[int]], epoch: int | None) -> Iterator[Tensor]:
+        preprocessing = self.preprocessing
+        if preprocessing is None:
+            for rows in batches:
+                yield torch.from_numpy(as_features([self.data[examples.keys[row]] for row in rows]))
+            return
+
+        def decode(row: int) -> NDArray[np.uint8]:
+            augment = None if epoch is None else np.random.default_rng([self.seed, epoch, row])
+            return preprocessing.pixels(bytes(self.data[examples.keys[row]]), augment)
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            ahead = pool.map(decode, batches[0] if batches else [])
+            for following in [*batches[1:], []][: len(batches)]:
+                current, ahead = ahead, pool.map(decode, following)  # decoded while the step runs
+                yield torch.from_numpy(np.stack(list(current)))

@@ -1,0 +1,166 @@
+"""The step loop, for every recipe. Plain PyTorch: it works together with others wherever a process group exists."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+
+from morelli.collection.labels import MISSING
+from morelli.features.precision import cpu_has_bf16
+from morelli.models.attributes import AttributeModel, BatchDropout, multitask_loss
+from morelli.models.recipes import Recipe
+from morelli.training.batches import Loader
+
+IMAGES_FOR_STATISTICS = 256  # enough to standardise the features of a backbone that is about to change anyway
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    loss: float
+    validation_loss: float
+    validation_accuracy: float  # the mean over attributes, which early stopping follows
+    validation_works: int
+
+
+class Trainer:
+    def __init__(
+        self, model: AttributeModel, recipe: Recipe, weights: Sequence[float], loader: Loader, device: torch.device
+    ) -> None:
+        self.recipe, self.weights, self.loader, self.device = recipe, weights, loader, device
+        if loader.workers > 1 and device.type == "cuda":
+            model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
+        self.model = model.to(device)
+        for module in model.modules():
+            if isinstance(module, BatchDropout):
+                module.share = (loader.own_lanes, loader.lanes.count)
+        self.optimizer = _optimizer(model, recipe)
+        self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, self._learning_rate_factor)
+        self.history: list[Epoch] = []
+        self.best_weights: dict[str, Tensor] = {}
+
+    @property
+    def best(self) -> Epoch:
+        return best_epoch(self.history)
+
+    @property
+    def finished(self) -> bool:
+        if not self.history:
+            return False
+        last = self.history[-1]
+        stalled = last.epoch - self.best.epoch >= self.recipe.patience
+        return last.epoch >= self.recipe.epochs or stalled or not math.isfinite(last.loss)
+
+    def epochs(self) -> Iterator[Epoch]:
+        """Train to the end, pausing after each epoch so that the caller can report it and save `state_dict`."""
+        if not self.history and self.recipe.standardise:
+            self._standardise()
+        stepper: nn.Module = self.model
+        if self.loader.workers > 1:
+            unused = self.model.backbone is not None  # such as a mask token
+            stepper = nn.parallel.DistributedDataParallel(self.model, find_unused_parameters=unused)
+        while not self.finished:
+            number = len(self.history) + 1
+            loss = self._train_epoch(stepper, number)
+            self.history.append(Epoch(number, loss, *self.validate()))
+            if self.best.epoch == number:
+                self.best_weights = {
+                    name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()
+                }
+            yield self.history[-1]
+
+    def _train_epoch(self, stepper: nn.Module, number: int) -> float:
+        torch.manual_seed(self.recipe.seed * 100_003 + number)  # so a resumed epoch draws what an unbroken one does
+        stepper.train()
+        total = torch.zeros((), device=self.device)
+        for inputs, labels in self.loader.training_batches(number):
+            with self._autocast():
+                logits = stepper(inputs.to(self.device))
+            loss = multitask_loss(logits, labels.to(self.device), self.weights, self.recipe.label_smoothing)
+            # DDP averages the workers' gradients, and the goal is the mean over the whole batch.
+            (loss * self.loader.workers / self.loader.lanes.count).backward()
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+            self.scheduler.step()
+            total += loss.detach()
+        return self._summed(total).item() / self.loader.lanes.rows
+
+    @torch.no_grad()
+    def validate(self) -> tuple[float, float, int]:
+        """Loss, mean accuracy and the number of works, over all workers' shares."""
+        self.model.eval()
+        if self.loader.workers > 1:
+            for buffer in self.model.buffers():  # score the batch-norm statistics that will be saved
+                distributed.broadcast(buffer, src=0)
+        totals = torch.zeros(2, dtype=torch.float64, device=self.device)
+        counts = torch.zeros(2, len(self.weights), dtype=torch.int64, device=self.device)
+        for inputs, labels in self.loader.validation_batches():
+            labels = labels.to(self.device)
+            with self._autocast():
+                logits = self.model(inputs.to(self.device))
+            totals[0] += multitask_loss(logits, labels, self.weights)
+            totals[1] += len(labels)
+            counts[0] += (torch.stack([task.argmax(1) for task in logits], dim=1) == labels).sum(0)
+            counts[1] += (labels != MISSING).sum(0)
+        (loss, works), (right, labelled) = self._summed(totals).tolist(), self._summed(counts)
+        return loss / max(works, 1), (right / labelled).nanmean().nan_to_num().item(), int(works)
+
+    @torch.no_grad()
+    def _standardise(self) -> None:
+        head, lanes = self.model.head, self.loader.lanes
+        steps = lanes.steps if self.model.backbone is None else -(-IMAGES_FOR_STATISTICS // lanes.count)
+        moments = torch.zeros(3, len(head.mean), dtype=torch.float64, device=self.device)
+        for inputs, _ in itertools.islice(self.loader.training_batches(0, augment=False), steps):
+            features = self.model.eval().features(inputs.to(self.device)).double()
+            moments += torch.stack([torch.ones_like(features), features, features**2]).sum(1)
+        count, total, squares = self._summed(moments)
+        deviation = (squares / count - (total / count) ** 2).clamp(min=0).sqrt()
+        head.mean.copy_(total / count)
+        head.scale.copy_(deviation.clamp(min=0.01 * deviation.mean().item() + 1e-8))  # a constant feature stays small
+
+    def _learning_rate_factor(self, step: int) -> float:
+        """One cycle: a cosine up over the first 30% of the steps, and another down to nothing."""
+        if self.recipe.schedule == "constant":
+            return 1
+        done = (step + 0.5) / (self.recipe.epochs * self.loader.lanes.steps)
+        phase = done / 0.3 if done < 0.3 else (1 - done) / 0.7
+        return (1 - math.cos(math.pi * phase)) / 2
+
+    def _autocast(self) -> torch.autocast:
+        is_gpu = self.device.type == "cuda"
+        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False) if is_gpu else cpu_has_bf16()
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.recipe.mixed_precision and has_bf16)
+
+    def _summed(self, values: Tensor) -> Tensor:
+        if self.loader.workers > 1:
+            distributed.all_reduce(values)
+        return values
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name).state_dict() for name in ("model", "optimizer", "scheduler")}
+        return parts | {"best_weights": self.best_weights, "history": [asdict(epoch) for epoch in self.history]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name in ("model", "optimizer", "scheduler"):
+            getattr(self, name).load_state_dict(state[name])
+        self.best_weights = state["best_weights"]
+        self.history = [Epoch(**epoch) for epoch in state["history"]]
+
+
+def best_epoch(history: Sequence[Epoch]) -> Epoch:
+    """By accuracy; then by loss, since a small validation split ties often."""
+    return max(history, key=lambda e: (math.isfinite(e.validation_loss), e.validation_accuracy, -e.validation_loss))
+
+
+def _optimizer(model: AttributeModel, recipe: Recipe) -> torch.optim.Optimizer:
+    groups: list[dict[str, Any]] = [{"params": list(model.head.parameters()), "lr": recipe.learning_rate}]
+    if model.backbone is not None:
+        trained = [parameter for parameter in model.backbone.parameters() if parameter.requires_grad]
+        groups.append({"params": trained, "lr": recipe.backbone_learning_rate})
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=0.9, weight_decay=recipe.weight_decay)
+    return torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)

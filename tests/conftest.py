@@ -1,0 +1,145 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import morelli
+from helpers import ROOT, free_port, wait_until
+from morelli import cluster
+from morelli.collection.sample import paint_sample
+from morelli.store.files import Store
+
+os.environ.update(cluster.LOCAL_ONLY, AWS_EC2_METADATA_DISABLED="true", RAY_AUTH_TOKEN="morelli-tests")
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MORELLI_VERBOSE"):
+    os.environ.pop(name, None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: ("ray_head" in item.fixturenames, item.get_closest_marker("ray") is not None))
+
+
+@pytest.fixture(autouse=True)
+def store(tmp_path, monkeypatch):
+    """Each test has a store of its own, and never the user's."""
+    monkeypatch.setenv("MORELLI_STORE", str(tmp_path / "store"))
+    return tmp_path / "store"
+
+
+@pytest.fixture(autouse=True)
+def _ray_only_where_marked(request, monkeypatch):
+    if not request.node.get_closest_marker("ray"):
+        run_without_ray(monkeypatch)
+
+
+def run_without_ray(monkeypatch):
+    """Run the same tasks and the same step loop in this process."""
+    import torch
+
+    from morelli.training import distributed
+
+    def spread(work, tasks, fn_constructor_args=None, **_):
+        work = work(*fn_constructor_args) if fn_constructor_args else work
+        return (work({"task": task})["done"] for task in tasks)
+
+    def fit(plan, backbone, data, run, placement):
+        blobs = dict(data.items([*plan.training.keys, *plan.validation.keys]))
+        trainer = plan.trainer(backbone, blobs, torch.device("cpu"))
+        list(trainer.epochs())
+        return trainer.state_dict()
+
+    monkeypatch.setattr(cluster, "connect", lambda: None)
+    monkeypatch.setattr(cluster, "capacity", lambda device="auto": cluster.Capacity(2, 2, 0))
+    monkeypatch.setattr(cluster, "has_local_gpu", lambda: False)
+    monkeypatch.setattr(cluster, "spread", spread)
+    monkeypatch.setattr(distributed, "fit", fit)
+
+
+@pytest.fixture(scope="session")
+def painted(tmp_path_factory):
+    """The sample collection's folder. Copy it before changing it."""
+    return Path(paint_sample(Store.at(tmp_path_factory.mktemp("painted")), works=150))
+
+
+@pytest.fixture
+def source(painted, tmp_path):
+    return Path(shutil.copytree(painted, tmp_path / "source"))
+
+
+@pytest.fixture(scope="session")
+def _built_once(painted, tmp_path_factory):
+    root = tmp_path_factory.mktemp("built")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        run_without_ray(monkeypatch)
+        morelli.build(painted, "sample", store=root, recipe="tiny")
+    return root
+
+
+@pytest.fixture
+def built(_built_once, store):
+    """The test's store, with the sample built in it."""
+    return Path(shutil.copytree(_built_once, store))
+
+
+@pytest.fixture(scope="session")
+def ray_head(tmp_path_factory):
+    """One plain `ray start --head` in the repository root, which all tests with real Ray share."""
+    import ray
+
+    home, job_store = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("job-store")
+    (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")  # or the head probes for a cloud
+    port, dashboard = free_port(), free_port()
+    with tempfile.TemporaryDirectory(prefix="ray") as folder, pytest.MonkeyPatch.context() as monkeypatch:
+        ports = [f"--port={port}", f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={free_port()}"]
+        resources = ["--num-cpus=2", "--num-gpus=0", f"--object-store-memory={2**29}"]
+        hub = os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
+        head = subprocess.Popen(
+            ["ray", "start", "--head", "--block", f"--temp-dir={folder}", *ports, *resources],
+            cwd=ROOT,
+            env=os.environ | {"HOME": str(home), "HF_HOME": hub, "MORELLI_STORE": str(job_store)},
+            stdout=subprocess.DEVNULL,
+        )
+        try:
+            wait_until(lambda: (Path(folder) / "ray_current_cluster").exists(), seconds=120)
+            monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{port}")
+            monkeypatch.setenv("RAY_API_SERVER_ADDRESS", f"http://127.0.0.1:{dashboard}")
+            yield job_store
+        finally:
+            ray.shutdown()
+            head.send_signal(signal.SIGTERM)
+            head.wait(60)
+
+
+@pytest.fixture(scope="session")
+def small_transformer(tmp_path_factory):
+    """A folder with a SigLIP of four narrow blocks."""
+    import torch
+    import transformers
+
+    folder = tmp_path_factory.mktemp("siglip")
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 4, "num_attention_heads": 2}
+    config = transformers.SiglipVisionConfig(image_size=32, patch_size=8, **sizes)
+    transformers.SiglipVisionModel(config).save_pretrained(folder)
+    transformers.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def small_resnet(tmp_path_factory):
+    """A folder with a timm ResNet of a few thousand weights."""
+    import timm
+
+    folder = tmp_path_factory.mktemp("resnet")
+    model = timm.create_model("test_resnet", pretrained_cfg_overlay={"input_size": (3, 56, 56), "crop_pct": 0.875})
+    timm.models._hub.save_for_hf(model, folder, safe_serialization=True)
+    return str(folder)

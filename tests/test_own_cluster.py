@@ -1,0 +1,112 @@
+"""What needs a cluster of its own: the one that Morelli starts, and one with logical GPUs."""
+
+import ipaddress
+import json
+import os
+import shutil
+import socketserver
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+import requests
+
+from helpers import ROOT, free_port, wait_until
+
+pytestmark = pytest.mark.ray
+
+
+def python(script, **environment):
+    return subprocess.Popen([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def test_a_cluster_that_morelli_starts_listens_on_loopback_and_calls_nobody(painted, tmp_path):
+    """Nothing here is set up for it: an empty home and none of Ray's settings. A proxy records any call."""
+    calls, addresses = [], set()
+
+    class Recorder(socketserver.StreamRequestHandler):
+        def handle(self):
+            calls.append(self.rfile.readline())
+
+    script = f"""
+import morelli, requests
+morelli.build({str(painted)!r}, "sample", recipe="tiny", epochs=3, workers=2)
+print(requests.get(morelli.serve(port={free_port()}).url + "/healthz").json()["status"])
+"""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Recorder) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{proxy.server_address[1]}"
+        proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost"}
+        with python(script, PATH=os.environ["PATH"], HOME=str(tmp_path), **proxies) as run:
+            while run.poll() is None:
+                with suppress(psutil.Error):
+                    own = {run.pid, *(child.pid for child in psutil.Process(run.pid).children(recursive=True))}
+                    sockets = [s for s in psutil.net_connections("tcp") if s.pid in own]
+                    addresses |= {address.ip for s in sockets for address in (s.laddr, s.raddr) if address}
+                time.sleep(0.3)
+            assert run.stdout.read().split()[-1] == "ok"
+        proxy.shutdown()
+    assert {ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in addresses} == {True}
+    assert calls == []
+
+
+def test_with_logical_gpus_each_worker_gets_its_own():
+    script = """
+import json, os, ray, tempfile
+from morelli import MorelliError, cluster
+cluster._start_local({"num_gpus": 2})
+import ray.train.collective
+from ray.train.torch import TorchConfig, TorchTrainer
+from morelli.training.distributed import place
+
+folder = tempfile.mkdtemp()
+def worker():
+    with open(f"{folder}/{ray.train.get_context().get_world_rank()}.json", "w") as file:
+        json.dump([int(gpu) for gpu in ray.get_gpu_ids()], file)
+
+options = {"torch_config": TorchConfig(backend="gloo"), "run_config": ray.train.RunConfig(storage_path=folder)}
+TorchTrainer(worker, scaling_config=place(None, "auto", batch_size=28).scaling(), **options).fit()
+try:
+    place(3, "auto", batch_size=28)
+except MorelliError as error:
+    print(json.dumps([sorted(json.load(open(f"{folder}/{rank}.json")) for rank in (0, 1)), str(error)]))
+"""
+    with python(script, **os.environ) as run:
+        gpus, refusal = json.loads(run.stdout.read().splitlines()[-1])
+    assert gpus == [[0], [1]]
+    assert "more than the cluster's 2 GPUs" in refusal
+
+
+@pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS (weed) is not on PATH")
+def test_a_zip_and_the_store_on_s3(painted, tmp_path):
+    port = 20_000 + free_port() % 10_000  # SeaweedFS also takes each of its ports + 10,000
+    url, archive = f"http://127.0.0.1:{port}", shutil.make_archive(tmp_path / "art", "zip", painted)
+    script = f"""
+import morelli, s3fs
+s3 = s3fs.S3FileSystem()
+s3.mkdir("museum")
+s3.put({archive!r}, "museum/art.zip")
+s3.put({str(painted)!r}, "museum/art", recursive=True)
+built = morelli.build("s3://museum/art.zip", "art", recipe="tiny", epochs=2)
+again = morelli.ingest("s3://museum/art/catalog.csv", "folder")
+[answer] = morelli.predict("s3://museum/art/images/000.jpg", collection="art")
+claim = morelli.store.files.Store.at() / "claim"
+print(built.works, again.works, answer.predictions["school"][0].label, claim.claim(), claim.claim())
+"""
+
+    def answers():
+        with suppress(requests.ConnectionError):
+            return requests.get(url).status_code
+
+    keys = {"AWS_ENDPOINT_URL": url, "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummydummy"}
+    with subprocess.Popen([ROOT / "infra/local-s3", tmp_path / "s3", str(port)]) as server:
+        try:
+            wait_until(answers, 60)
+            with python(script, **os.environ | keys | {"MORELLI_STORE": "s3://museum/store"}) as run:
+                assert run.stdout.read().split()[-5:] == ["150", "150", "Northern", "True", "False"]
+        finally:
+            server.kill()

@@ -1,0 +1,48 @@
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import morelli
+from morelli.collection.collection import Collection
+from morelli.models.versions import Version
+from morelli.store.files import Store
+
+
+def test_a_failed_write_leaves_the_old_file_whole(store, monkeypatch):
+    file = Store.at() / "file"
+    file.write(b"old")
+
+    def full(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        file.write(b"new")
+    assert (file.read(), os.listdir(store)) == (b"old", ["file"])
+
+
+def test_runs_at_once_take_different_versions(built):
+    first = Version.open(Collection.open(), "mtl@1")
+    with ThreadPoolExecutor(8) as pool:
+        versions = list(pool.map(lambda _: Version.publish(first.collection, first.manifest, {}), range(8)))
+    assert sorted(version.number for version in versions) == list(range(2, 10))
+
+
+def test_a_version_without_its_manifest_is_not_seen(built):
+    (Collection.open().folder / "models/mtl/2/claim").claim()
+    assert Version.open(Collection.open(), "mtl").number == 1
+
+
+def test_a_newer_format_is_refused(built):
+    file = built / "collections/sample/manifest.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 99, "novelty": 1}))
+    with pytest.raises(morelli.MorelliError, match="Upgrade Morelli"):
+        Collection.open()
+
+
+@pytest.mark.parametrize("name", ["../out", "a/b", "", ".hidden"])
+def test_a_collections_name_cannot_leave_the_store(source, name):
+    with pytest.raises(morelli.MorelliError, match="cannot name a collection"):
+        morelli.ingest(source, name)
