@@ -80,7 +80,7 @@ def _built_once(painted, tmp_path_factory):
     root = tmp_path_factory.mktemp("built")
     with pytest.MonkeyPatch.context() as monkeypatch:
         run_without_ray(monkeypatch)
-        morelli.build(painted, "sample", store=root, recipe="tiny")
+        morelli.build(painted, "sample", store=root, recipe="tiny", model="mtl", report=False)
     return root
 
 
@@ -115,7 +115,7 @@ def ray_head(tmp_path_factory):
             yield job_store
         finally:
             ray.shutdown()
-            head.send_signal(signal.SIGTERM)
+            head.send_signal(signal.SIGINT)  # SIGTERM would wait half a minute to drain
             head.wait(60)
 
 
@@ -138,7 +138,9 @@ def small_transformer(tmp_path_factory):
 def small_resnet(tmp_path_factory):
     """A folder with a timm ResNet of a few thousand weights."""
     import timm
+    import torch
 
+    torch.manual_seed(0)
     folder = tmp_path_factory.mktemp("resnet")
     model = timm.create_model("test_resnet", pretrained_cfg_overlay={"input_size": (3, 56, 56), "crop_pct": 0.875})
     timm.models._hub.save_for_hf(model, folder, safe_serialization=True)

@@ -52,7 +52,7 @@ FORMS = {
     "p3 png": (lambda: WIDE.icc_transform("p3", input_profile="srgb").pngsave_buffer(), WIDE_TWIN),
     "16-bit rgb tiff": (lambda: VIPS.colourspace("rgb16").tiffsave_buffer(), PLAIN),
     "16-bit rgb png": (lambda: VIPS.colourspace("rgb16").pngsave_buffer(bitdepth=16), PLAIN),
-    "lab tiff": (lambda: VIPS.colourspace("lab").colourspace("labq").tiffsave_buffer(), PLAIN),
+    "16-bit lab tiff": (lambda: VIPS.colourspace("labs").tiffsave_buffer(), PLAIN),
     "16-bit grey png": (lambda: encoded(GREY16, "PNG"), GREY),
     "16-bit grey tiff": (lambda: encoded(GREY16, "TIFF"), GREY),
     "16-bit grey jpeg 2000": (lambda: encoded(GREY16, "JPEG2000"), GREY),

@@ -66,13 +66,13 @@ def test_a_source_without_one_usable_image_leaves_the_collection_as_it_was(sourc
 
 
 def test_building_again_adds_updates_and_withdraws_and_embeds_only_what_is_new(source):
-    morelli.build(source, "art", recipe="tiny")
+    morelli.build(source, "art", recipe="tiny", model="mtl", report=False)
     before, rows = splits(), read_rows(source / "catalog.csv")
     save_pictures(source, [f"new{number}.jpg" for number in range(20)])
     (source / rows[1]["image"]).write_bytes(encoded(picture(99)))
     rows[2]["title"] = "Corrected"
     write_rows(source / "catalog.csv", [*({"image": f"new{number}.jpg"} for number in range(20)), *rows[:0:-1]])
-    result = morelli.build(source, "art", recipe="tiny")
+    result = morelli.build(source, "art", recipe="tiny", model="mtl", report=False)
     assert (result.added, result.updated, result.withdrawn, result.embedded) == (20, 2, 1, 21)
     assert all(splits()[id] == split for id, split in before.items() if id != rows[0]["image"])
 

@@ -37,10 +37,14 @@ def test_each_command_prints_text_or_one_json_document(run, source, tmp_path):
     for arguments, key in [
         (["inspect", source], "columns"),
         (["ingest", source, "--name", "art", "--column", "author=author"], "rejected"),
-        (["build", source, "--name", "art", "--recipe", "tiny"], "works"),
+        (["build", source, "--name", "art", "--recipe", "tiny", "--no-report"], "works"),
         (["train", "mtl", "--recipe", "tiny", "--epochs", 1, "--lambdas", "type=0.4", "--no-standardise"], "version"),
         (["evaluate", "mtl@1", "--split", "val"], "metrics"),
         (["promote", "mtl@1"], "classifiers"),
+        (["train", "kgm", "--recipe", "tiny", "--epochs", 1, "--attribute", "school"], "metrics"),
+        (["graph"], "nodes"),
+        (["embed", "--out", tmp_path / "e.npz"], "width"),
+        (["reproduce", "--dry-run"], "rows"),
         (["models"], "served"),
         (["predict", source / "images/000.jpg", "--out", tmp_path / "one.csv"], "predictions"),
         (["predict", "--out", tmp_path / "all.xlsx"], "predictions"),
@@ -63,6 +67,9 @@ def test_each_command_prints_text_or_one_json_document(run, source, tmp_path):
         (["train", "mtl", "--recipe", "tiny", "--workers", "500"], "--workers must be"),
         (["train", "mtl", "--attributes", "colour"], "--attribute"),
         (["train", "mtl", "--backbone", "no_such_net"], "Cannot load the backbone no_such_net"),
+        (["train", "mtl", "--graph-weight", "0.2"], "not of mtl"),
+        (["train", "kgm", "--attributes", "type,school"], "learns one attribute"),
+        (["reproduce", "--rows", "alexnet"], "no row 'alexnet'"),
         (["predict", ROOT / "Makefile"], "not a JPEG"),
         (["predict", "--out", "a.pdf"], "must end in .xlsx"),
     ],
@@ -117,7 +124,7 @@ def test_an_attribute_of_the_users_is_served_only_once_published(source):
     catalog = write_rows(
         source / "catalog.csv", [row | {"Donor": row["school"]} for row in read_rows(source / "catalog.csv")]
     )
-    assert "donor" in morelli.build(catalog, "art", recipe="tiny", attribute="Donor").served
+    assert "donor" in morelli.build(catalog, "art", recipe="tiny", model="mtl", report=False, attribute="Donor").served
     assert "donor" not in public_classifiers(Collection.open())
     morelli.ingest(catalog, "art", attribute="Donor", publish="Donor")
     assert "donor" in public_classifiers(Collection.open())

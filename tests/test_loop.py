@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from morelli import MorelliError
 from morelli.collection.labels import MISSING, UNSEEN
 from morelli.models import recipes
-from morelli.models.attributes import AttributeHead, AttributeModel, multitask_loss
+from morelli.models.attributes import AttributeHead, AttributeModel
+from morelli.models.losses import multitask_loss, with_graph_loss
 from morelli.training.batches import Examples, Lanes, Loader
 from morelli.training.loop import Trainer
 
@@ -21,6 +22,12 @@ def test_the_loss_is_equation_5():
     labels = torch.tensor([[0, 2], [1, 1]])
     by_hand = -0.3 * (math.log(1 / 2) + math.log(3 / 4)) - 0.7 * (math.log(5 / 8) + math.log(3 / 8))
     assert multitask_loss(logits, labels, [0.3, 0.7]).item() == pytest.approx(by_hand)
+
+
+def test_the_graph_loss_is_equations_8_and_9():
+    projection, nodes = torch.tensor([[0.5, 3.0], [0.0, 0.0]]), torch.tensor([[0.0, 0.0], [1.0, -2.0]])
+    by_hand = 0.9 * 7 + 0.1 * ((0.5**2 / 2 + (3 - 0.5)) / 2 + (1 / 2 + (2 - 0.5)) / 2)
+    assert with_graph_loss(torch.tensor(7.0), projection, nodes, 0.1).item() == pytest.approx(by_hand)
 
 
 def test_a_missing_label_adds_no_loss_and_no_gradient():
@@ -35,7 +42,7 @@ def loader(rows, lanes, validation=20, **placement):
     """Features that hold their row's number first, and labels that can be learned from them."""
     features = np.random.default_rng(0).normal(size=(rows + validation, 8)).astype(np.float16)
     features[:, 0] = range(len(features))
-    everything = Examples(list(map(str, range(len(features)))), (features[:, 1:3] > 0).astype(np.int64))
+    everything = Examples.of(list(map(str, range(len(features)))), (features[:, 1:3] > 0).astype(np.int64))
     data = {key: vector.tobytes() for key, vector in zip(everything.keys, features, strict=True)}
     parts = everything.take(range(rows)), everything.take(range(rows, len(features)))
     return Loader(*parts, data, Lanes(rows, lanes), seed=0, **placement)
@@ -48,21 +55,21 @@ def test_workers_together_see_the_batches_of_one_and_every_row_once(data):
     workers = data.draw(st.integers(1, min(lanes, 5)))
     parts = [loader(rows, lanes, validation, rank=rank, workers=workers) for rank in range(workers)]
     alone = list(loader(rows, lanes, validation).training_batches(1))
-    for (inputs, labels), *pieces in zip(alone, *(part.training_batches(1) for part in parts), strict=True):
+    for (inputs, labels, *_), *pieces in zip(alone, *(part.training_batches(1) for part in parts), strict=True):
         assert torch.equal(inputs, torch.cat([piece[0] for piece in pieces]))
         assert torch.equal(labels, torch.cat([piece[1] for piece in pieces]))
-    assert sorted(int(row) for inputs, labels in alone for row in inputs[labels[:, 0] != MISSING, 0]) == list(
+    assert sorted(int(row) for inputs, labels, *_ in alone for row in inputs[labels[:, 0] != MISSING, 0]) == list(
         range(rows)
     )
-    scored = [int(row) for part in parts for inputs, _ in part.validation_batches() for row in inputs[:, 0]]
+    scored = [int(row) for part in parts for inputs, *_ in part.validation_batches() for row in inputs[:, 0]]
     assert scored == list(range(rows, rows + validation))
     for part in parts:
-        seen = {int(row) for inputs, _ in part.training_batches(2) for row in inputs[:, 0]}
+        seen = {int(row) for inputs, *_ in part.training_batches(2) for row in inputs[:, 0]}
         assert seen == set(part.lanes.rows_of(part.own_lanes))
 
 
 def trainer(**settings):
-    recipe = recipes.resolve("tiny", None, settings)
+    recipe = recipes.resolve("mtl", "tiny", None, settings)
     torch.manual_seed(0)
     return Trainer(
         AttributeModel(AttributeHead(8, [2, 2], recipe)), recipe, [0.5, 0.5], loader(101, 16), torch.device("cpu")
@@ -83,7 +90,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does():
 
 def test_training_stops_when_patience_runs_out_and_keeps_the_best_weights():
     run = trainer(epochs=50, patience=2)
-    flipped = Examples(run.loader.validation.keys, 1 - run.loader.validation.labels)  # so learning makes it worse
+    flipped = Examples.of(run.loader.validation.keys, 1 - run.loader.validation.labels)  # so learning makes it worse
     run.loader = dataclasses.replace(run.loader, validation=flipped)
     list(run.epochs())
     assert len(run.history) == run.best.epoch + 2 < 50
@@ -101,5 +108,5 @@ def test_lambdas_sum_to_one():
 
 def test_flags_go_before_a_yaml_file_and_that_before_the_recipe(tmp_path):
     (tmp_path / "r.yaml").write_text("epochs: 3\nlearning-rate: 1e-4\nlambdas: {type: 0.5}\n")
-    recipe = recipes.resolve("paper", tmp_path / "r.yaml", {"epochs": 4})
+    recipe = recipes.resolve("mtl", "paper", tmp_path / "r.yaml", {"epochs": 4})
     assert (recipe.epochs, recipe.learning_rate, recipe.lambdas, recipe.batch_size) == (4, 1e-4, {"type": 0.5}, 28)

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from morelli.collection.labels import MISSING, UNSEEN
-from morelli.evaluation.metrics import confidence_threshold, fit_temperature, score
+from morelli.evaluation.calibration import confidence_threshold, fit_temperature
+from morelli.evaluation.metrics import davies_bouldin, score, wilson_interval
 
 
 def test_scores_on_a_worked_example():
@@ -53,3 +54,20 @@ def test_answers_above_the_threshold_reach_the_precision(rows, precision):
 def test_a_threshold_needs_more_than_a_few_right_answers():
     assert confidence_threshold(np.linspace(1, 0.5, 3), np.ones(3, bool), 0.9) is None
     assert confidence_threshold(np.linspace(1, 0.5, 30), np.ones(30, bool), 0.9) == 0.5
+
+
+def test_wilsons_interval_on_a_textbook_example():
+    assert wilson_interval(81 / 263, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+
+
+@given(st.lists(st.sampled_from(["a", "b", "c", None]), min_size=4, max_size=30), st.integers(0, 99))
+def test_davies_bouldin_is_equation_11(labels, seed):
+    vectors = np.random.default_rng(seed).normal(size=(len(labels), 3))
+    clusters = [vectors[[label == name for label in labels]] for name in set(labels) - {None}]
+    spread = [np.sqrt((np.linalg.norm(points - points.mean(0), axis=1) ** 2).mean()) for points in clusters]
+    ratios = [
+        [(spread[i] + spread[j]) / np.linalg.norm(a.mean(0) - b.mean(0)) for j, b in enumerate(clusters) if i != j]
+        for i, a in enumerate(clusters)
+    ]
+    expected = pytest.approx(np.mean([max(row) for row in ratios]), rel=1e-3, abs=1e-5) if len(clusters) > 1 else None
+    assert davies_bouldin(vectors, labels) == expected

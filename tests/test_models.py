@@ -7,23 +7,30 @@ import morelli
 from helpers import read_rows, snapshot, write_rows
 from morelli import MorelliError
 from morelli.collection.collection import Collection
+from morelli.features import int8
+from morelli.models import recipes
 from morelli.models.pretrained import stored_backbone
 from morelli.models.versions import Version
 from morelli.store.files import Store
 
 
-@pytest.mark.parametrize("recipe", ["default", "finetune", "paper", "tiny"])
-def test_every_recipe_trains_and_reloads_without_its_source(
-    recipe, built, painted, small_transformer, small_resnet, tmp_path
+@pytest.mark.parametrize("model", recipes.MODELS)
+@pytest.mark.parametrize("recipe", recipes.RECIPES)
+def test_every_model_and_recipe_trains_and_reloads_without_its_source(
+    model, recipe, built, painted, small_transformer, small_resnet, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(
+        int8, "gains_from_int8", lambda backbone: (model, recipe) == ("context", "finetune")
+    )  # seconds each
     folder = shutil.copytree(small_resnet if recipe == "paper" else small_transformer, tmp_path / "backbone")
+    settings = {"attributes": "school"} if model in recipes.SINGLE_TASK else {}
     backbone = "tiny" if recipe == "tiny" else str(folder)
-    trained = morelli.train("mtl", recipe=recipe, backbone=backbone, epochs=5, min_class_works=3)
+    trained = morelli.train(model, recipe=recipe, backbone=backbone, epochs=10, min_class_works=3, **settings)
     shutil.rmtree(folder)
-    assert morelli.evaluate("mtl", split="val").metrics == trained.metrics
+    assert morelli.evaluate(model, split="val").metrics == trained.metrics
     assert trained.metrics["school"].accuracy > trained.metrics["school"].majority
-    [answer] = morelli.predict(painted / "images/000.jpg", model=f"mtl@{trained.version}")
-    assert sum(guess.probability for guess in answer.predictions["type"]) == pytest.approx(1, abs=1e-3)
+    [answer] = morelli.predict(painted / "images/000.jpg", model=f"{model}@{trained.version}")
+    assert sum(guess.probability for guess in answer.predictions["school"]) == pytest.approx(1, abs=1e-3)
 
 
 def test_finetuning_changes_only_the_upper_blocks(built, small_transformer):
@@ -47,7 +54,7 @@ def test_class_lists_come_from_the_training_split_alone(source):
     for at, row in enumerate(rows):
         row["split"] = "train" if at < 100 else "val" if at < 120 else "test"
         row["author"] = "Rare" if at < 2 else "Only in the test split" if at >= 120 else row["author"]
-    morelli.build(write_rows(source / "catalog.csv", rows), "art", recipe="tiny")
+    morelli.build(write_rows(source / "catalog.csv", rows), "art", recipe="tiny", model="mtl", report=False)
     [authors] = [
         classes for classes in Version.open(Collection.open(), "mtl").manifest.classes if classes.attribute == "author"
     ]
@@ -67,7 +74,7 @@ def test_promoting_replaces_only_the_attributes_that_a_version_predicts(built, p
 def test_building_again_does_nothing_and_keeps_the_users_choice(built, painted):
     morelli.promote(f"mtl@{morelli.train('mtl', recipe='tiny', seed=1).version}")
     before = snapshot(built)
-    result = morelli.build(painted, "sample", recipe="tiny")
+    result = morelli.build(painted, "sample", recipe="tiny", model="mtl", report=False)
     assert (result.trained.version, result.embedded, set(result.served.values())) == (1, 0, {"mtl@2"})
     assert snapshot(built) == before
 
@@ -75,7 +82,9 @@ def test_building_again_does_nothing_and_keeps_the_users_choice(built, painted):
 def test_build_trains_what_the_labels_allow_and_says_what_it_left_out(source):
     rows = read_rows(source / "catalog.csv")
     rows = [{"image": row["image"], "Room": row["school"], "artist": row["title"], "type": "painting"} for row in rows]
-    result = morelli.build(write_rows(source / "catalog.csv", rows), "art", recipe="tiny", attribute="Room")
+    result = morelli.build(
+        write_rows(source / "catalog.csv", rows), "art", recipe="tiny", model="mtl", report=False, attribute="Room"
+    )
     assert list(result.served) == ["room"]
     for reason in (
         "type is left out: all its",
@@ -86,7 +95,7 @@ def test_build_trains_what_the_labels_allow_and_says_what_it_left_out(source):
 
 
 def test_a_bare_folder_is_built_without_a_model(source):
-    result = morelli.build(source / "images", "bare", recipe="tiny")
+    result = morelli.build(source / "images", "bare", recipe="tiny", model="mtl", report=False)
     assert (result.works, result.embedded, result.trained) == (150, 150, None)
     with pytest.raises(MorelliError, match="No model is served"):
         morelli.predict(source / "images")

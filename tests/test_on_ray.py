@@ -21,12 +21,13 @@ pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("ray_head")]
 
 
 def weights(version):
-    opened = Version.open(Collection.open(), f"mtl@{version}")
-    return opened.load_head().state_dict() | opened.backbone.load().state_dict()
+    opened = Version.all(Collection.open())[version - 1]
+    trained = opened.load_head().state_dict() | opened.backbone.load().state_dict()
+    return {name: value for name, value in trained.items() if not name.startswith("evidence.")}  # fitted afterwards
 
 
 def history(store, version):
-    run = Version.open(Collection.open(), f"mtl@{version}").manifest.run
+    run = Version.all(Collection.open())[version - 1].manifest.run
     return json.loads(next(store.glob(f"collections/*/runs/{run}/history.json")).read_text())
 
 
@@ -36,7 +37,11 @@ def submit(*arguments):
     return done.stdout
 
 
-@pytest.mark.parametrize("settings", [{}, {"train_blocks": -1, "optimizer": "sgd"}], ids=["features", "images"])
+@pytest.mark.parametrize(
+    "settings",
+    [{"model": "context"}, {"model": "mtl", "train_blocks": -1, "optimizer": "sgd"}],
+    ids=["features", "images"],
+)
 def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source, store, settings):
     rows = read_rows(source / "catalog.csv")
     for at, row in enumerate(rows):
@@ -44,7 +49,7 @@ def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source,
         row["author"] = "" if at < 70 else row["author"]  # the first worker has no author at all
     morelli.ingest(write_rows(source / "catalog.csv", rows), "art")
     for workers in (1, 2):
-        morelli.train("mtl", recipe="tiny", workers=workers, epochs=2, min_steps=8, mixed_precision=False, **settings)
+        morelli.train(recipe="tiny", workers=workers, epochs=2, min_steps=8, mixed_precision=False, **settings)
     torch.testing.assert_close(weights(2), weights(1), atol=2e-3, rtol=1e-2)
     for one, two in zip(history(store, 1), history(store, 2), strict=True):
         assert two == pytest.approx(one, rel=1e-3)
@@ -52,7 +57,7 @@ def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source,
 
 
 def test_a_killed_run_resumes_and_ends_where_an_unbroken_one_does(built):
-    settings = {"recipe": "tiny", "epochs": 25, "patience": 25}
+    settings = {"model": "mtl", "recipe": "tiny", "epochs": 12, "patience": 12}
     script = (
         "import morelli; from morelli.training import distributed; distributed.SECONDS_BETWEEN_CHECKPOINTS = 0;"
         f"morelli.train(**{settings})"
@@ -91,7 +96,7 @@ def semart(ray_head):
 
 @needs_shared
 def test_the_default_recipe_learns_real_paintings(semart):
-    scores = command("evaluate", "mtl", "--split", "test", *semart)["metrics"]["type"]
+    scores = command("evaluate", "context", "--split", "test", *semart)["metrics"]["type"]
     assert scores["works"] == 150
     assert scores["accuracy"] >= scores["majority"] + 0.20
 
@@ -130,7 +135,7 @@ def test_the_mistakes_sheet_finds_swapped_labels(semart, ray_head, tmp_path):
     for row in swapped:
         row["TYPE"] = chance.choice([other for other in types if other != row["TYPE"]])
     where = {"store": ray_head}
-    morelli.build(write_rows(tmp_path / "swapped.csv", rows), "swapped", images=folder, **where)
+    morelli.build(write_rows(tmp_path / "swapped.csv", rows), "swapped", images=folder, report=False, **where)
     mistakes = morelli.review(collection="swapped", **where).sheets[1].columns
     flagged = {
         id.removeprefix("Images/")

@@ -34,7 +34,7 @@ def test_a_cluster_that_morelli_starts_listens_on_loopback_and_calls_nobody(pain
 
     script = f"""
 import morelli, requests
-morelli.build({str(painted)!r}, "sample", recipe="tiny", epochs=3, workers=2)
+morelli.build({str(painted)!r}, "sample", recipe="tiny", epochs=3, workers=2, report=False)
 print(requests.get(morelli.serve(port={free_port()}).url + "/healthz").json()["status"])
 """
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Recorder) as proxy:

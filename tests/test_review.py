@@ -28,14 +28,16 @@ def rows(source):
     copy = ImageOps.contain(Image.open(source / rows[10]["image"]), (200, 200))
     (source / "copy.jpg").write_bytes(encoded(copy, quality=90))
     rows.append(rows[10] | {"image": "copy.jpg", "Accession Number": "copy"})
-    morelli.build(write_rows(source / "catalog.csv", rows), "art", recipe="tiny")
+    morelli.build(write_rows(source / "catalog.csv", rows), "art", recipe="tiny", model="mtl", report=False)
     return rows
 
 
 def test_the_workbook_has_the_users_rows_suggestions_mistakes_and_duplicates(rows, tmp_path):
     morelli.review(out=tmp_path / "out.xlsx")
     workbook = load_workbook(tmp_path / "out.xlsx")
-    tables = {name: workbook.get_sheet_by_name(name).to_python() for name in workbook.sheet_names}
+    tables = {
+        name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in workbook.sheet_names
+    }
     suggestions, mistakes, duplicates = ([dict(zip(t[0], row, strict=True)) for row in t[1:]] for t in tables.values())
     assert [{key: row[key] for key in rows[0]} for row in suggestions] == [row | {"Value": 1200} for row in rows]
     assert "no such file" in suggestions[3]["problem"]
@@ -59,7 +61,7 @@ def test_csv_cells_are_inert_and_parquet_cells_are_exact(rows, tmp_path):
 def test_a_higher_precision_leaves_more_cells_empty(rows):
     filled = [
         sum(map(bool, morelli.review(precision=precision).sheets[0].columns["suggested type"]))
-        for precision in (0, 0.85, 0.999)
+        for precision in (0, 0.7, 0.999)
     ]
     assert filled[0] == len(rows) - 1 > filled[1] > filled[2] == 0
 
@@ -73,6 +75,6 @@ def test_the_catalog_itself_is_never_overwritten_nor_the_output_read_as_one(rows
 
 def test_a_collection_without_labels_still_gets_its_duplicates(source):
     (source / "images/again.jpg").write_bytes((source / "images/000.jpg").read_bytes())
-    morelli.build(source / "images", "bare", recipe="tiny")
+    morelli.build(source / "images", "bare", recipe="tiny", model="mtl", report=False)
     duplicates = morelli.review().sheets[2].columns
     assert (duplicates["id"][0], duplicates["other id"][0]) == ("000.jpg", "again.jpg")

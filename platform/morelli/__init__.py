@@ -1,4 +1,4 @@
-"""Morelli turns an art collection into classifiers. Each command is a function of the same name here."""
+"""Morelli turns an art collection into classifiers. Each command is a function here."""
 
 import importlib
 import os
@@ -15,11 +15,15 @@ for _name, _value in {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": 
 _MODULE_OF = {
     "build": "pipeline",
     "demo": "pipeline",
+    "embed": "evaluation.embeddings",
     "evaluate": "evaluation.scoring",
+    "export_graph": "graph.export",
     "ingest": "collection.ingestion",
     "inspect": "collection.inspection",
     "predict": "serving.predict",
     "promote": "models.promotion",
+    "report": "reporting.report",
+    "reproduce": "reproduction",
     "review": "registrar.review",
     "serve": "serving.server",
     "train": "training.run",
@@ -28,10 +32,14 @@ _MODULE_OF = {
 if TYPE_CHECKING:
     from morelli.collection.ingestion import ingest
     from morelli.collection.inspection import inspect
+    from morelli.evaluation.embeddings import embed
     from morelli.evaluation.scoring import evaluate
+    from morelli.graph.export import export_graph
     from morelli.models.promotion import promote
     from morelli.pipeline import build, demo
     from morelli.registrar.review import review
+    from morelli.reporting.report import report
+    from morelli.reproduction import reproduce
     from morelli.serving.predict import predict
     from morelli.serving.server import serve
     from morelli.training.run import train
@@ -40,12 +48,16 @@ __all__ = [
     "MorelliError",
     "build",
     "demo",
+    "embed",
     "evaluate",
+    "export_graph",
     "ingest",
     "inspect",
     "models",
     "predict",
     "promote",
+    "report",
+    "reproduce",
     "review",
     "serve",
     "train",

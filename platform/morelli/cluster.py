@@ -6,6 +6,7 @@ import site
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -56,16 +57,28 @@ def connect() -> None:
     import ray.data
 
     options: dict[str, Any] = {"log_to_driver": verbose, "logging_level": logging.INFO if verbose else logging.ERROR}
-    if not is_named():
-        _start_local(options)
-    elif not ray.is_initialized():
+    if not ray.is_initialized():
         try:
-            ray.init(**options)
+            with nullcontext() if verbose else _muted():
+                ray.init(**options) if is_named() else _start_local(options)
         except (ConnectionError, ray.exceptions.AuthenticationError) as error:
-            raise MorelliError(f"Cannot join the Ray cluster that RAY_ADDRESS names: {error}") from error
+            raise MorelliError(f"Cannot reach the Ray cluster (see RAY_ADDRESS): {error}") from error
     ray.data.DataContext.get_current().enable_progress_bars = False
     for name in ("ray.data", "ray.train", "ray.serve"):
         logging.getLogger(name).setLevel(options["logging_level"])
+
+
+@contextmanager
+def _muted() -> Iterator[None]:
+    """Ray's core greets on the process's own standard error, past Python's logging. Its failures are raised."""
+    original = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
 
 
 def _start_local(options: dict[str, Any]) -> None:

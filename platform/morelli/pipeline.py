@@ -14,7 +14,7 @@ from morelli.models import recipes
 from morelli.models.pretrained import stored_backbone
 from morelli.models.promotion import Serving, promote
 from morelli.progress import say
-from morelli.store.files import Store, StoreRoot
+from morelli.store.files import Store, StoreRoot, digest
 from morelli.training.plan import NothingToLearn
 from morelli.training.run import Run, Trained
 
@@ -25,6 +25,7 @@ class Built(Ingested):
     embedded: int  # images that went through the backbone this time
     trained: Trained | None  # the version for this data and recipe; None where the labels allow no model
     served: dict[str, str]
+    report: str | None  # on the validation split
 
 
 def build(
@@ -32,33 +33,52 @@ def build(
     name: str,
     *,
     store: StoreRoot = None,
+    model: str = "context",
+    report: bool = True,
     recipe: str = "default",
     config: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     device: cluster.Device = "auto",
     **options: Any,
 ) -> Built:
-    """Ingest, embed, train what the labels allow, and promote. What is already done is not done again.
+    """Ingest, embed, train what the labels allow, promote, and report. What is already done is not done again.
 
     `options` are those of SourceOptions and of Recipe.
     """
     reading = {key: options.pop(key) for key in SourceOptions.model_fields if key in options}
-    resolved = recipes.resolve(recipe, config, options)
+    kind = recipes.model_named(model)
+    resolved = recipes.resolve(kind, recipe, config, options)
     ingested = ingest(source, name, store=store, **reading)
     say(f"{name}: {ingested.works:,} works, {len(ingested.rejected):,} rejected")
     collection = Collection.open(name, store)
     try:
-        run = Run.prepare(collection, recipe, resolved)
+        run = Run.prepare(collection, kind, recipe, resolved)
     except NothingToLearn as reason:
         backbone = stored_backbone(collection.store, resolved.backbone, resolved.taps)
         trained, notes, embedded = None, [str(reason)], embed_collection(collection, backbone, device).count
     else:
         version, embedded = run.reuse(device) or run.train(workers, device)
-        trained, notes = Trained.of(version, run.plan.notes), run.plan.notes
+        trained, notes = Trained.of(version, run.context.plan.notes), run.context.plan.notes
         if version.reference not in Serving.of(collection).promoted:  # else a later choice of the user's stands
             promote(version.reference, collection=name, store=store)
+    written = _report(collection, trained) if report and trained else None
     facts = dict(ingested) | {"notes": [*ingested.notes, *notes]}
-    return Built(**facts, embedded=embedded, trained=trained, served=Serving.of(collection).classifiers)
+    return Built(**facts, embedded=embedded, trained=trained, served=Serving.of(collection).classifiers, report=written)
+
+
+def _report(collection: Collection, trained: Trained) -> str:
+    reference = f"{trained.model}@{trained.version}"
+    # Named by all that it shows, so a report that is there is current.
+    file = (
+        collection.folder
+        / "reports"
+        / f"{trained.model}-{trained.version}-{digest(collection.manifest.model_dump())[:8]}.html"
+    )
+    if not file.exists():
+        from morelli.reporting.report import report
+
+        report(reference, split="val", collection=collection.name, store=collection.store.uri, out=file.uri)
+    return file.uri
 
 
 def demo(*, store: StoreRoot = None, **options: Any) -> Built:

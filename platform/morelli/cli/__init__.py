@@ -1,5 +1,6 @@
 """The `morelli` command: arguments in, a library call, output out."""
 
+import io
 import sys
 
 from morelli.errors import MorelliError
@@ -9,6 +10,8 @@ def main(*arguments: str) -> None:
     """Run a command. A job passes the first arguments, and the command line gives the rest."""
     from morelli.cli.commands import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
     try:
         app([*arguments, *sys.argv[1:]], prog_name="morelli")
     except (MorelliError, OSError) as error:

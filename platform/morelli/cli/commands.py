@@ -52,6 +52,8 @@ def demo(
 def build(
     source: o.Source,
     name: o.Name,
+    model: Annotated[str, typer.Option(help="context, mtl, kgm or baseline.")] = "context",
+    report: Annotated[bool, typer.Option(help="Write a report into the store.")] = True,
     recipe: o.RecipeName = "default",
     config: o.Config = None,
     workers: o.Workers = None,
@@ -61,9 +63,9 @@ def build(
     verbose: o.Verbose = False,
     **options: Any,
 ) -> None:
-    """Ingest a source, train what its labels allow, and promote the model."""
+    """Ingest a source, train what its labels allow, promote the model, and report."""
     training: dict[str, Any] = {"recipe": recipe, "config": config, "workers": workers, "device": device}
-    _show(morelli.build(source, name, store=store, **training, **options), json)
+    _show(morelli.build(source, name, store=store, model=model, report=report, **training, **options), json)
 
 
 @app.command()
@@ -95,7 +97,8 @@ def ingest(
 @app.command()
 @recipe_flags
 def train(
-    model: Annotated[str, typer.Argument(help="mtl: the multi-task model.")],
+    model: Annotated[str, typer.Argument(help="context, mtl, kgm or baseline.")],
+    attribute: Annotated[str | None, typer.Option(help="The one attribute to learn, as kgm and baseline do.")] = None,
     recipe: o.RecipeName = "default",
     config: o.Config = None,
     workers: o.Workers = None,
@@ -110,6 +113,8 @@ def train(
     **options: Any,
 ) -> None:
     """Train a new model version. After an interruption, the same command resumes."""
+    if attribute:
+        options["attributes"] = [attribute, *options.get("attributes", [])]
     if sample_if_empty and collection is None:
         from morelli.pipeline import ingest_sample_if_empty
 
@@ -122,13 +127,19 @@ def train(
 def evaluate(
     model: o.Model,
     split: Annotated[str, typer.Option(help="train, val or test.")] = "test",
+    without_duplicates: Annotated[
+        bool, typer.Option("--without-duplicates", help="Leave out works with a near-duplicate in training.")
+    ] = False,
     collection: o.Collection = None,
     store: o.Store = None,
     json: o.Json = False,
     verbose: o.Verbose = False,
 ) -> None:
     """Score a model version."""
-    _show(morelli.evaluate(model, split=split, collection=collection, store=store), json)
+    _show(
+        morelli.evaluate(model, split=split, without_duplicates=without_duplicates, collection=collection, store=store),
+        json,
+    )
 
 
 @app.command()
@@ -173,6 +184,62 @@ def predict(
         where |= {} if precision is None else {"precision": precision}
         review = morelli.review(top=top, **where)
         _show(review.predictions() if json else review, json)
+
+
+@app.command()
+def report(
+    model: o.ServedModel = None,
+    split: Annotated[str, typer.Option(help="train, val or test.")] = "test",
+    out: Annotated[str, typer.Option(help="The HTML file to write.")] = "report.html",
+    collection: o.Collection = None,
+    store: o.Store = None,
+    json: o.Json = False,
+) -> None:
+    """Write scores, mistakes and maps of the embeddings into one HTML file."""
+    _show(morelli.report(model, split=split, out=out, collection=collection, store=store), json)
+
+
+@app.command()
+def embed(
+    model: o.ServedModel = None,
+    out: Annotated[str, typer.Option(help="The .parquet or .npz file to write.")] = "embeddings.parquet",
+    collection: o.Collection = None,
+    store: o.Store = None,
+    json: o.Json = False,
+) -> None:
+    """Export each work's context-aware embedding, with its id."""
+    found = morelli.embed(model, out=out, collection=collection, store=store)
+    _show({"model": found.model, "works": len(found.ids), "width": found.vectors.shape[1], "file": found.file}, json)
+
+
+@app.command()
+def graph(
+    out: Annotated[str | None, typer.Option(help="A .graphml file to write.")] = None,
+    collection: o.Collection = None,
+    store: o.Store = None,
+    json: o.Json = False,
+) -> None:
+    """Count the knowledge graph's nodes and edges, or export it."""
+    _show(morelli.export_graph(out=out, collection=collection, store=store), json)
+
+
+@app.command()
+@recipe_flags
+def reproduce(
+    rows: Annotated[list[str] | None, typer.Option(help="Rows to run, such as resnet50-frozen,mtl.")] = None,
+    max_hours: Annotated[float | None, typer.Option(help="Skip a row that costs more. Without --rows, 1.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what each row would cost.")] = False,
+    workers: o.Workers = None,
+    device: o.Device = "auto",
+    collection: o.Collection = None,
+    store: o.Store = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    **options: Any,
+) -> None:
+    """Train and score the rows of the paper's Table 1."""
+    options |= {"rows": rows or (), "max_hours": max_hours, "dry_run": dry_run, "workers": workers, "device": device}
+    _show(morelli.reproduce(collection=collection, store=store, **options), json)
 
 
 @app.command()

@@ -19,6 +19,7 @@ Collection = Annotated[str | None, typer.Option(help="May be left out when the s
 Name = Annotated[str, typer.Option(help="The collection's name.")]
 Source = Annotated[str, typer.Argument(help="A folder, a zip or a catalog, on disk or s3://.")]
 Model = Annotated[str, typer.Argument(help="MODEL@VERSION, or MODEL for its newest version.")]
+ServedModel = Annotated[str | None, typer.Argument(help="MODEL@VERSION. By default, what is served.")]
 RecipeName = Annotated[str, typer.Option("--recipe", help="default, finetune, paper or tiny.")]
 Config = Annotated[str | None, typer.Option(help="A YAML file of recipe settings.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="DDP workers. By default one a GPU, or one on CPUs.")]

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from morelli.collection.ingestion import Ingested
     from morelli.collection.inspection import Inspection
     from morelli.collection.works import Problem
+    from morelli.evaluation.paper import ReproducedRow, Reproduction
     from morelli.evaluation.scoring import Evaluation
+    from morelli.graph.export import GraphSummary
     from morelli.models.promotion import Serving
     from morelli.models.versions import Scores
     from morelli.pipeline import Built
@@ -109,6 +111,8 @@ def _built(result: "Built") -> None:
         _lines(f"{result.trained.model}@{result.trained.version}, on the validation split:")
         _scores(result.trained.metrics)
     _served(result.served)
+    if result.report:
+        _lines(f"Report: {result.report}")
 
 
 def _served(classifiers: Mapping[str, str]) -> None:
@@ -137,9 +141,32 @@ def _review(result: "Review") -> None:
     _lines(*(f"Wrote {file}" for file in result.files))
 
 
+def _graph(result: "GraphSummary") -> None:
+    for kind, counts in (("nodes", result.nodes), ("edges", result.edges)):
+        _table([kind, f"{sum(counts.values()):,}"], [[name, f"{count:,}"] for name, count in counts.items()])
+    if result.file:
+        _lines(f"Wrote {result.file}")
+
+
+def _reproduction(result: "Reproduction") -> None:
+    def cells(row: "ReproducedRow") -> list[str]:
+        ours = {name: f"{accuracy:.3f}" for name, accuracy in row.accuracy.items()}
+        return [f"{ours.get(name, '-')} ({published:.3f})" for name, published in row.paper.items()]
+
+    rows = [[name, *cells(row)] for name, row in result.rows.items()]
+    _table(["row", "type (paper)", "school", "timeframe", "author"], rows)
+    _lines(*(f"{name} was not run: {row.not_run}" for name, row in result.rows.items() if row.not_run))
+    if result.changed_settings:
+        _lines(f"These runs changed the paper's settings: {', '.join(result.changed_settings)}")
+
+
+def _facts(result: Any) -> None:
+    _lines(*(f"{name}: {value}" for name, value in dict(result).items()))
+
+
 def _list(results: Sequence[Any]) -> None:
     if not results:
-        _lines("There is no model yet. `morelli train mtl` makes one.")
+        _lines("There is no model yet. `morelli train context` makes one.")
     elif hasattr(results[0], "predictions"):
         for answer in results:
             _lines(f"{answer.image}: {answer.error}" if answer.error else answer.image)
@@ -167,5 +194,9 @@ _VIEWS: dict[str, Callable[[Any], None]] = {
     "Serving": _serving,
     "Evaluation": _evaluation,
     "Review": _review,
+    "GraphSummary": _graph,
+    "Reproduction": _reproduction,
+    "Report": _facts,
+    "dict": _facts,
     "list": _list,
 }

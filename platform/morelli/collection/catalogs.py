@@ -140,7 +140,10 @@ def _from_workbook(name: str, data: bytes, wanted: str | None, named: Sequence[s
             check_size(name, sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         workbook = python_calamine.load_workbook(io.BytesIO(data))
         titles = [title for title in workbook.sheet_names if not wanted or header_key(title) == header_key(wanted)]
-        sheets = {title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles}
+        sheets = {
+            title: workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            for title in titles
+        }
     except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
         raise MorelliError(
             f"{name} cannot be read as a workbook ({error}). Save it again, without a password."

@@ -192,7 +192,7 @@ def _shrink_with_vips(file: IO[bytes]) -> _Shrunk:
     try:
         image = pyvips.Image.new_from_source(source, "", access="sequential", fail_on="error")
     except pyvips.Error as error:
-        raise ImageError(f"{NOT_AN_IMAGE}, or truncated before its header ends") from error
+        raise ImageError(f"{NOT_AN_IMAGE}, or one whose header is truncated or of a rare kind") from error
     if not image.get("vips-loader").startswith(_VIPS_LOADERS):
         raise ImageError(NOT_AN_IMAGE)
     size = (image.width, image.height)

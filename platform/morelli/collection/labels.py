@@ -34,6 +34,7 @@ _NOT_BY_THEM = re.compile(
 
 def clean_text(cell: str, keep_lines: bool = False) -> str:
     """A cell without the markup and the stray spacing that exports leave in it."""
+    cell = cell.replace("\0", "")
     if "<" in cell:
         cell = _TAG.sub(lambda tag: "\n" if tag[1] else "", cell)
     if "&" in cell:
@@ -47,9 +48,9 @@ def clean_text(cell: str, keep_lines: bool = False) -> str:
 
 @lru_cache(maxsize=2**16)
 def label_key(label: str) -> str:
-    """The same for labels that differ only in case, spacing, Unicode form, or the shape of a dash or an apostrophe."""
+    """The same for labels that differ only in case, spacing, Unicode form, a final period, or the shape of a dash."""
     text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold())
-    return "".join(re.sub("[\u2010-\u2015\u2212]", "-", text.replace("’", "'")).split())
+    return "".join(re.sub("[\u2010-\u2015\u2212]", "-", text.replace("’", "'")).split()).rstrip(".")
 
 
 @lru_cache(maxsize=2**16)

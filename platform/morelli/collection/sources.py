@@ -91,7 +91,7 @@ def _catalogs_among(
                 options.column and columns.header_score(catalog.headers, _named_headers(options)) > 0
             ):
                 raise catalogs.NotACatalog(f"{file.name} has no column of images or accession numbers; see --column.")
-            if SUGGESTED_BY in catalog.headers:
+            if {SUGGESTED_BY, "catalog says", "other id"} & set(catalog.headers):
                 raise catalogs.NotACatalog(f"{file.name} is Morelli's own output.")
             found.append(catalog)
         except catalogs.NotACatalog as reason:

@@ -1,17 +1,21 @@
-"""Scores and calibration, on arrays."""
+"""Scores and their intervals, on arrays."""
 
+import warnings
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from morelli.collection.labels import MISSING, Classes
-from morelli.models.attributes import AttributeHead
 from morelli.models.versions import Scores
 
 Floats = NDArray[np.floating]
 Labels = NDArray[np.int64]
+Share = TypeVar("Share", float, NDArray[np.float64])
+
+BOOTSTRAP_SAMPLES = 100
 
 
 def score_attributes(
@@ -26,8 +30,6 @@ def score_attributes(
 
 
 def score(probabilities: Floats, labels: Labels, known_classes: int, majority: int) -> Scores:
-    from sklearn.metrics import f1_score
-
     probabilities, labels = probabilities[labels != MISSING], labels[labels != MISSING]
     answers, confidence = probabilities.argmax(1), probabilities.max(1)
     right, known = answers == labels, (labels >= 0) & (labels < known_classes)
@@ -35,47 +37,56 @@ def score(probabilities: Floats, labels: Labels, known_classes: int, majority: i
     return Scores(
         works=len(labels),
         accuracy=right.mean(),
-        macro_f1=f1_score(labels, answers, labels=np.union1d(labels, answers), average="macro", zero_division=0),
+        macro_f1=macro_f1(answers, labels),
         majority=(labels == majority).mean(),
         accuracy_known=right[known].mean() if known.any() else None,
         calibration_error=np.abs(gaps).sum() / len(labels),
     )
 
 
-def calibrate(head: AttributeHead, features: NDArray[np.float16], labels: Labels) -> None:
-    for task, logits in enumerate(head.logits(torch.from_numpy(features))):
-        head.temperatures[task] = fit_temperature(logits.numpy(), labels[:, task])
+def macro_f1(answers: Labels, labels: Labels) -> float:
+    """Over the classes that occur among the labels or the answers."""
+    from sklearn.metrics import f1_score
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # it takes many rare authors for a regression
+        return float(f1_score(labels, answers, average="macro", zero_division=0))
 
 
-def fit_temperature(logits: Floats, labels: Labels) -> float:
-    """The divisor of the logits under which the labels are most likely.
+def macro_f1_interval(answers: Labels, labels: Labels) -> tuple[float, float]:
+    """95%, from a bootstrap's standard error. Its percentiles would be off, since resampling loses rare classes."""
+    samples = np.random.default_rng(0).integers(len(labels), size=(BOOTSTRAP_SAMPLES, len(labels)))
+    centre, error = macro_f1(answers, labels), np.std([macro_f1(answers[rows], labels[rows]) for rows in samples])
+    return max(0, centre - 1.96 * float(error)), min(1, centre + 1.96 * float(error))
 
-    The labels are softened by one part in n + 2, as Platt does, or a few works without a mistake would teach certainty.
+
+def wilson_interval(rate: Share, count: int | NDArray[np.int64], z: float = 1.96) -> tuple[Share, Share]:
+    centre, spread = rate + z**2 / (2 * count), z * np.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
+    return (centre - spread) / (1 + z**2 / count), (centre + spread) / (1 + z**2 / count)
+
+
+def davies_bouldin(vectors: Floats, labels: Sequence[str | None]) -> float | None:
+    """Equation 11 with p = 2: a cluster's dispersion is its root mean square distance, where scikit-learn takes the mean.
+
+    Unlabelled rows are left out. None for fewer than two clusters, or if two have the same centre.
     """
-    from scipy.optimize import minimize_scalar
-    from scipy.special import log_softmax
+    from scipy.sparse import csr_array
 
-    logits, labels = logits[labels >= 0].astype(np.float64), labels[labels >= 0]
-    if not len(labels):
-        return 1
-    doubt = 1 / (len(labels) + 2)
-
-    def loss(log_temperature: float) -> float:
-        scores = log_softmax(logits / np.exp(log_temperature), axis=1)
-        return float(-(1 - doubt) * scores[np.arange(len(labels)), labels].mean() - doubt * scores.mean())
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))
-
-
-def confidence_threshold(confidence: Floats, right: NDArray[np.bool_], precision: float) -> float | None:
-    """The lowest probability above which answers are right at least `precision` of the time; None if there is none.
-
-    It goes by Wilson's lower bound at one standard error, so that a few lucky answers do not set it.
-    """
-    order = np.argsort(-confidence, kind="stable")
-    confidence, count = confidence[order], np.arange(1, len(order) + 1)
-    rate = np.cumsum(right[order]) / count
-    bound = (rate + 0.5 / count - np.sqrt(rate * (1 - rate) / count + 0.25 / count**2)) / (1 + 1 / count)
-    ends_tie = np.append(confidence[1:] < confidence[:-1], True)[: len(order)]
-    reached = np.flatnonzero((bound >= precision - 1e-9) & ends_tie)
-    return float(confidence[reached[-1]]) if len(reached) else None
+    rows = [row for row, label in enumerate(labels) if label]
+    names, cluster, sizes = np.unique([labels[row] or "" for row in rows], return_inverse=True, return_counts=True)
+    if len(names) < 2:
+        return None
+    points = torch.from_numpy(vectors[rows]).float()
+    points -= points.mean(0)
+    means = csr_array((1 / sizes[cluster], (cluster, np.arange(len(rows)))), dtype=np.float32)
+    centres = torch.from_numpy(means @ points.numpy())
+    dispersion = torch.from_numpy(means @ points.sub_(centres[cluster]).square_().sum(1).numpy()).sqrt()
+    worst = []
+    for chunk in torch.arange(len(names)).split(1024):
+        # Two single works with one picture are 0 / 0, which says nothing either way.
+        ratios = ((dispersion[chunk, None] + dispersion) / torch.cdist(centres[chunk], centres)).nan_to_num(
+            0, torch.inf
+        )
+        ratios[torch.arange(len(chunk)), chunk] = 0
+        worst.append(ratios.amax(1))
+    index = torch.cat(worst).mean().item()
+    return index if np.isfinite(index) else None

@@ -1,17 +1,24 @@
 """`evaluate`: a version's scores on one split."""
 
-import torch
+from dataclasses import dataclass
+from functools import cached_property
 
-from morelli.collection.collection import Collection
+import numpy as np
+import pyarrow as pa
+
+from morelli.collection.collection import Collection, column
+from morelli.collection.copies import copy_pairs
 from morelli.collection.rows import SPLIT_NAMES
 from morelli.collection.works import Split
 from morelli.errors import MorelliError
-from morelli.evaluation.metrics import score_attributes
-from morelli.features.stage import features_for
+from morelli.evaluation.metrics import Floats, Labels, score_attributes
+from morelli.features.cache import cached_features
+from morelli.features.duplicates import near_duplicates
+from morelli.features.side import inputs_for
 from morelli.models.versions import Scores, Version
 from morelli.store.files import StoreRoot
 from morelli.store.manifest import Record
-from morelli.training.plan import labelled_examples
+from morelli.training.plan import encode_labels, labelled
 
 
 class Evaluation(Record):
@@ -21,20 +28,67 @@ class Evaluation(Record):
     metrics: dict[str, Scores]
 
 
+@dataclass(frozen=True)
+class Answers:
+    """A version's probabilities for some labelled works."""
+
+    version: Version
+    works: pa.Table
+    probabilities: list[Floats]
+
+    @cached_property
+    def labels(self) -> Labels:
+        return encode_labels(self.works, self.version.manifest.classes).labels
+
+    def scores(self) -> dict[str, Scores]:
+        manifest = self.version.manifest
+        return score_attributes(manifest.classes, self.probabilities, self.labels, manifest.majority)
+
+    def without_copies_in_training(self) -> "Answers":
+        copied = copied_from_training(self.version.collection)
+        rows = np.flatnonzero([id not in copied for id in column(self.works, "id")])
+        return Answers(self.version, self.works.take(rows), [task[rows] for task in self.probabilities])
+
+
 def evaluate(
-    model: str = "mtl", *, split: str = "test", collection: str | None = None, store: StoreRoot = None
+    model: str,
+    *,
+    split: str = "test",
+    without_duplicates: bool = False,
+    collection: str | None = None,
+    store: StoreRoot = None,
 ) -> Evaluation:
     """Score MODEL or MODEL@VERSION on the main image of each labelled work of a split."""
+    name, version = split_named(split), Version.open(Collection.open(collection, store), model)
+    answers = answer_split(version, name)
+    scores = (answers.without_copies_in_training() if without_duplicates else answers).scores()
+    return Evaluation(model=version.manifest.model, version=version.number, split=name, metrics=scores)
+
+
+def split_named(split: str) -> Split:
     if split.lower() not in SPLIT_NAMES:
         raise MorelliError(f"There is no split {split!r}. There are train, val and test.")
-    name = SPLIT_NAMES[split.lower()]
-    version = Version.open(Collection.open(collection, store), model)
-    manifest = version.manifest
-    examples = labelled_examples(version.collection.works(name), manifest.classes)
-    if not examples.keys:
-        raise MorelliError(f"The {name} split of {version.collection.name} has no labelled work. Try another --split.")
-    probabilities = version.load_head().probabilities(torch.from_numpy(features_for(version, examples.keys)))
-    metrics = score_attributes(
-        manifest.classes, [task.numpy() for task in probabilities], examples.labels, manifest.majority
+    return SPLIT_NAMES[split.lower()]
+
+
+def answer_split(version: Version, split: Split) -> Answers:
+    works = labelled(version.collection.works(split), version.manifest.classes)
+    if not len(works):
+        raise MorelliError(f"The {split} split of {version.collection.name} has no labelled work. Try another --split.")
+    return Answers(
+        version, works, [task.numpy() for task in version.load_head().probabilities(inputs_for(version, works))]
     )
-    return Evaluation(model=manifest.model, version=version.number, split=name, metrics=metrics)
+
+
+def copied_from_training(collection: Collection) -> set[str]:
+    """The ids of the works that have a near-duplicate among the training works.
+
+    Every version is judged by the same features, where the store has any of the whole collection; else by hashes alone.
+    """
+    views = collection.views
+    ids, splits = column(views, "id"), column(views, "split")
+    features, hashes = cached_features(collection.store, column(views, "_key")), views["_hash"].to_numpy()
+    pairs = (
+        copy_pairs(hashes).tolist() if features is None else [pair[:2] for pair in near_duplicates(features, hashes)]
+    )
+    return {ids[a] for pair in pairs for a, b in (pair, pair[::-1]) if splits[b] == "train" and ids[a] != ids[b]}

@@ -12,9 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from morelli import cluster
-from morelli.errors import MorelliError
 from morelli.features.runtime import Features, load_runtime
-from morelli.models.architecture import Precision, StoredBackbone
+from morelli.models.architecture import BackboneManifest, Precision, StoredBackbone
 from morelli.progress import progress
 from morelli.store.files import Store
 from morelli.store.shards import Shards, Slice, write_table
@@ -70,13 +69,20 @@ def read_features(cache: Shards, keys: Sequence[str]) -> Features:
     return features
 
 
-def cached_features(store: Store, keys: Sequence[str]) -> Features:
-    """From whichever backbone has seen all these images, for a collection that has no model to choose one."""
-    for name in (store / "features").names():
+def cached_features(store: Store, keys: Sequence[str]) -> Features | None:
+    """For finding duplicates: from a backbone that has seen all these images, and the richest if there are several."""
+    manifests = [
+        store / "backbones" / name / "manifest.json" for name in (store / "backbones").names() if name != "names"
+    ]
+    widths = {
+        manifest.key: (manifest.architecture.taps, manifest.width)
+        for manifest in map(BackboneManifest.load, filter(Store.exists, manifests))
+    }
+    for name in sorted((store / "features").names(), key=lambda name: widths[name.partition("-")[0]], reverse=True):
         cache = Shards.scan(store / "features" / name)
         if cache.shard_of.keys() >= set(keys):
             return read_features(cache, keys)
-    raise MorelliError("This collection has no features yet. Run `morelli build` on its source.")
+    return None
 
 
 def as_features(rows: Sequence[bytes | memoryview]) -> Features:

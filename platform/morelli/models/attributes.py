@@ -1,14 +1,17 @@
-"""The attribute model and its loss: section 3.1 of "Context-Aware Embeddings for Automatic Art Analysis"."""
+"""The one attribute model, of which the baselines, MTL, KGM and `context` are configurations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from morelli.collection.labels import MISSING
 from morelli.models.backbones import Backbone
+from morelli.models.evidence import Evidence
 from morelli.models.recipes import Recipe
+
+NODE_WIDTH = 128
+CAPTION_WIDTH = 512
+CHUNK = 1024
 
 
 class BatchDropout(nn.Module):
@@ -28,36 +31,92 @@ class BatchDropout(nn.Module):
 
 
 class AttributeHead(nn.Module):
-    """From a backbone's features to the shared, context-aware embedding, and on to one set of logits an attribute."""
+    """From a backbone's features to the shared, context-aware embedding, and on to one set of logits an attribute.
+
+    Columns past `width` are a side input: other classifiers' answers, or the numbers of a caption's words.
+    `side_size` is how many answers or words there are.
+    """
 
     mean: Tensor
     scale: Tensor
     temperatures: Tensor
 
-    def __init__(self, width: int, class_counts: Sequence[int], recipe: Recipe) -> None:
+    def __init__(self, width: int, class_counts: Sequence[int], recipe: Recipe, side_size: int = 0) -> None:
         super().__init__()
+        self.width, self.class_counts = width, list(class_counts)
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
         self.register_buffer("temperatures", torch.ones(len(class_counts)))
+        self.side = CaptionEncoder(side_size) if recipe.has_captions else nn.Identity()
+        width += CAPTION_WIDTH if recipe.has_captions else side_size
         self.shared = nn.Sequential(BatchDropout(recipe.dropout))
         if recipe.hidden:
             layers = [nn.Linear(width, recipe.hidden), nn.LayerNorm(recipe.hidden), nn.GELU()]
             self.shared.extend([*layers, BatchDropout(recipe.dropout)])
         self.classifiers = nn.ModuleList(nn.Linear(recipe.hidden or width, count) for count in class_counts)
+        self.projection = nn.Linear(recipe.hidden or width, NODE_WIDTH) if recipe.graph_weight else None
+        self.evidence: Evidence | None = None  # fitted after the step loop
 
-    def forward(self, features: Tensor) -> list[Tensor]:
-        embedding = self.shared((features.float() - self.mean) / self.scale)
+    def forward(self, inputs: Tensor) -> tuple[list[Tensor], Tensor | None]:
+        """The logits, and the projection onto the graph's node vectors, which only training uses."""
+        embedding = self._embed(inputs)
+        return self._classify(embedding), None if self.projection is None else self.projection(embedding).float()
+
+    def standardised(self, inputs: Tensor) -> Tensor:
+        return (inputs[:, : self.width].float() - self.mean) / self.scale
+
+    def _embed(self, inputs: Tensor) -> Tensor:
+        features = self.standardised(inputs)
+        if inputs.shape[1] > self.width:
+            features = torch.cat([features, self.side(inputs[:, self.width :])], dim=1)
+        embedding: Tensor = self.shared(features)
+        return embedding
+
+    def _classify(self, embedding: Tensor) -> list[Tensor]:
         return [classifier(embedding).float() for classifier in self.classifiers]
 
-    @torch.inference_mode()
-    def logits(self, features: Tensor) -> list[Tensor]:
+    @torch.no_grad()
+    def embeddings(self, inputs: Tensor) -> Tensor:
         """For any number of rows, without dropout."""
-        chunks = [self.eval()(chunk) for chunk in features.split(1024)]
+        return torch.cat([self.eval()._embed(chunk) for chunk in inputs.split(CHUNK)])
+
+    @torch.no_grad()
+    def logits(self, inputs: Tensor) -> list[Tensor]:
+        chunks = []
+        for embedding in map(self.embeddings, inputs.split(CHUNK)):
+            logits = self._classify(embedding)
+            chunks.append(logits if self.evidence is None else self.evidence(embedding, logits))
         return [torch.cat(parts) for parts in zip(*chunks, strict=True)]
 
-    def probabilities(self, features: Tensor) -> list[Tensor]:
-        scaled = zip(self.logits(features), self.temperatures, strict=True)
+    def probabilities(self, inputs: Tensor) -> list[Tensor]:
+        scaled = zip(self.logits(inputs), self.temperatures, strict=True)
         return [(logits / temperature).softmax(1) for logits, temperature in scaled]
+
+    def restore(self, weights: Mapping[str, Tensor]) -> None:
+        evidence = {
+            name.removeprefix("evidence."): value for name, value in weights.items() if name.startswith("evidence.")
+        }
+        self.evidence = Evidence(self.class_counts, evidence) if evidence else None
+        self.load_state_dict(weights)
+
+    def weights_to_save(self) -> dict[str, Tensor]:
+        large = ("evidence.memory", "evidence.coefficients")  # rounded to half precision when they were fitted
+        return {
+            name: (value.half() if name in large else value).contiguous() for name, value in self.state_dict().items()
+        }
+
+
+class CaptionEncoder(nn.Module):
+    """A linear layer and tanh on a multi-hot vector, which it is given as word numbers."""
+
+    def __init__(self, words: int) -> None:
+        super().__init__()
+        self.words = nn.EmbeddingBag(words + 1, CAPTION_WIDTH, mode="sum", padding_idx=0)
+        self.bias = nn.Parameter(torch.zeros(CAPTION_WIDTH))
+        self.words.weight.data.mul_((3 * (words + 1)) ** -0.5)  # as a linear layer starts
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        return torch.tanh(self.words(numbers.long()) + self.bias)
 
 
 class AttributeModel(nn.Module):
@@ -71,18 +130,6 @@ class AttributeModel(nn.Module):
     def features(self, inputs: Tensor) -> Tensor:
         return inputs if self.backbone is None else self.backbone(inputs)
 
-    def forward(self, inputs: Tensor) -> list[Tensor]:
-        logits: list[Tensor] = self.head(self.features(inputs))
-        return logits
-
-
-def multitask_loss(logits: Sequence[Tensor], labels: Tensor, weights: Sequence[float], smoothing: float = 0) -> Tensor:
-    """Equation 5: cross-entropy, summed over works and weighted by λ over tasks. A missing label adds nothing.
-
-    Being a sum, it splits exactly between workers, however their missing labels fall.
-    """
-    losses = [
-        weight * functional.cross_entropy(task, truth, ignore_index=MISSING, reduction="sum", label_smoothing=smoothing)
-        for task, truth, weight in zip(logits, labels.clamp(min=MISSING).T, weights, strict=True)
-    ]
-    return torch.stack(losses).sum()
+    def forward(self, inputs: Tensor, side: Tensor) -> tuple[list[Tensor], Tensor | None]:
+        outputs: tuple[list[Tensor], Tensor | None] = self.head(torch.cat([self.features(inputs).float(), side], dim=1))
+        return outputs

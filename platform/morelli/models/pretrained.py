@@ -15,18 +15,29 @@ if TYPE_CHECKING:
     from morelli.models.backbones import Backbone
 
 
+class BackboneUnavailable(MorelliError):
+    """It cannot be downloaded, or is not a vision model."""
+
+
 def stored_backbone(store: Store, name: str, taps: int) -> StoredBackbone:
     """The store's copy of a backbone. A name keeps the revision that it first had, so cached features stay valid."""
-    folder = Path(name).expanduser()
-    files = sorted(folder.resolve().iterdir()) if _is_model_folder(name) else []
-    identity = [name, taps, [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]]
-    alias = store / "backbones" / "names" / f"{digest(identity)}.json"
+    alias = _alias(store, name, taps)
     if alias.exists():
         return StoredBackbone(store, BackboneManifest.load(alias))
     say(f"Fetching the backbone {name}")
     stored = StoredBackbone.save(store, load_pretrained(name, taps))
     stored.manifest.save(alias)
     return stored
+
+
+def is_stored(store: Store, name: str, taps: int) -> bool:
+    return _alias(store, name, taps).exists()
+
+
+def _alias(store: Store, name: str, taps: int) -> Store:
+    files = sorted(Path(name).expanduser().resolve().iterdir()) if _is_model_folder(name) else []
+    identity = [name, taps, [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]]
+    return store / "backbones" / "names" / f"{digest(identity)}.json"
 
 
 def load_pretrained(name: str, taps: int) -> "Backbone":
@@ -48,7 +59,7 @@ def load_pretrained(name: str, taps: int) -> "Backbone":
             return _from_timm(name, sources["timm"], revision, taps)
         return _from_transformers(name, sources["transformers"], revision, taps)
     except (OSError, ValueError, RuntimeError) as error:
-        raise MorelliError(
+        raise BackboneUnavailable(
             f"Cannot load the backbone {name}: {str(error).strip().splitlines()[0]} Name a timm or Hugging Face vision "
             "model that this machine can download, or a folder that holds its config.json and model.safetensors."
         ) from error

@@ -51,6 +51,7 @@ def promote(model: str, *, collection: str | None = None, store: StoreRoot = Non
     """Make MODEL@VERSION answer for the attributes that it predicts. The other attributes keep their versions."""
     opened = Collection.open(collection, store)
     version, before = Version.open(opened, model), Serving.of(opened)
+    version.check_needs_only_pixels()
     after = Serving(
         classifiers=before.classifiers | dict.fromkeys(version.attributes, version.reference),
         promoted=[*before.promoted, version.reference],
@@ -66,7 +67,17 @@ def answering(collection: Collection, model: str | None = None) -> dict[str, Ver
         return dict.fromkeys(version.attributes, version)
     served = Serving.of(collection).classifiers
     if not served:
-        cure = "`morelli promote mtl`" if Version.all(collection) else "`morelli build` on a source that has labels"
+        cure = (
+            "`morelli promote MODEL@VERSION`"
+            if Version.all(collection)
+            else "`morelli build` on a source that has labels"
+        )
         raise MorelliError(f"No model is served for {collection.name}. Run {cure}.")
     versions = {reference: Version.open(collection, reference) for reference in set(served.values())}
     return {attribute: versions[reference] for attribute, reference in served.items()}
+
+
+def main_version(collection: Collection, model: str | None = None) -> Version:
+    """The one that `model` names; else the served one that answers for the most attributes."""
+    versions = list(answering(collection, model).values())
+    return max(versions, key=lambda version: sum(other is version for other in versions))

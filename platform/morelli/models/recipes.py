@@ -11,6 +11,8 @@ from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 from morelli.errors import MorelliError
 from morelli.store.manifest import Record
 
+Model = Literal["mtl", "kgm", "context", "baseline"]
+
 SIGLIP = "google/siglip2-base-patch16-224"
 
 
@@ -25,6 +27,13 @@ class Recipe(Record):
     lambdas: dict[str, NonNegativeFloat] = Field(
         {}, description="Loss weights, as type=0.4,author=0.3. They sum to 1; other attributes share what is left."
     )
+    graph_weight: float = Field(0, ge=0, lt=1, description="λe: the graph projection's share of the loss.")
+    walk_p: float = Field(1, ge=0.05, le=20, description="node2vec's p. Above 1, walks turn back less.")
+    walk_q: float = Field(1, ge=0.05, le=20, description="node2vec's q. Below 1, walks stray further.")
+    evidence: bool = Field(False, description="context: add the evidence of similar works and of the graph.")
+    beside: tuple[str, ...] = Field((), description="baseline: a MODEL@VERSION whose answers join the features.")
+    captions: str = Field("", description="baseline: a column whose words join the features.")
+    captioner: str = Field("", description="baseline: a Hugging Face captioning model whose words join them.")
     min_class_works: int = Field(11, ge=1, description="Training works that a class needs; rarer ones are Unknown.")
     label_smoothing: float = Field(0.1, ge=0, lt=1, description="Probability spread evenly over all classes.")
     optimizer: Literal["adamw", "sgd"] = Field("adamw", description="adamw, or sgd with momentum 0.9.")
@@ -41,7 +50,7 @@ class Recipe(Record):
     mixed_precision: bool = Field(True, description="Train in bf16 where the hardware has it.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of the weights, the order of batches and the augmentation.")
 
-    @field_validator("attributes")
+    @field_validator("attributes", "beside")
     @classmethod
     def _split_commas(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(name.strip() for text in names for name in text.split(",") if name.strip())
@@ -61,6 +70,16 @@ class Recipe(Record):
         if not sum(self.lambdas.values()) <= 1.001:
             raise ValueError(f"The lambdas sum to {sum(self.lambdas.values()):g}, and must sum to 1")
         return self
+
+    @model_validator(mode="after")
+    def _one_side_input(self) -> Self:
+        if sum(map(bool, (self.beside, self.captions, self.captioner))) > 1:
+            raise ValueError("Give only one of --beside, --captions and --captioner")
+        return self
+
+    @property
+    def has_captions(self) -> bool:
+        return bool(self.captions or self.captioner)
 
     def task_weights(self, attributes: Sequence[str]) -> list[float]:
         """The λ of each attribute."""
@@ -113,13 +132,39 @@ def tiny() -> Recipe:
 RECIPES: dict[str, Callable[[], Recipe]] = {recipe.__name__: recipe for recipe in (default, finetune, paper, tiny)}
 
 
-def resolve(name: str, config: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Recipe:
-    """A named recipe, changed by a YAML file, and then by single settings."""
+# The four models are configurations of one. These are the settings that belong to a model, with its defaults.
+MODELS: dict[Model, dict[str, Any]] = {
+    "mtl": {},
+    "kgm": {"graph_weight": 0.1, "walk_p": 1, "walk_q": 1},
+    "context": {"graph_weight": 0.1, "walk_p": 1, "walk_q": 1, "evidence": True},
+    "baseline": {"beside": (), "captions": "", "captioner": ""},
+}
+SINGLE_TASK: tuple[Model, ...] = ("kgm", "baseline")
+
+
+def model_named(name: str) -> Model:
+    for model in MODELS:
+        if model == name.lower():
+            return model
+    raise MorelliError(f"There is no model {name!r}. There are: {', '.join(MODELS)}.")
+
+
+def resolve(model: Model, name: str, config: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Recipe:
+    """A named recipe for a model, changed by a YAML file, and then by single settings."""
     if name not in RECIPES:
-        raise MorelliError(
-            f"There is no recipe {name!r}. There are: {', '.join(RECIPES)}. A YAML file goes in --config."
-        )
-    return Recipe.checked({**RECIPES[name]().model_dump(), **(_read_yaml(config) if config else {}), **settings})
+        known = ", ".join(RECIPES)
+        raise MorelliError(f"There is no recipe {name!r}. There are: {known}. A YAML file goes in --config.")
+    base = RECIPES[name]()
+    recipe = Recipe.checked(
+        {**base.model_dump(), **MODELS[model], **(_read_yaml(config) if config else {}), **settings}
+    )
+    for owner, own in MODELS.items():
+        for setting in own.keys() - MODELS[model].keys():
+            if getattr(recipe, setting) != getattr(base, setting):
+                raise MorelliError(f"{setting} is a setting of {owner}, and not of {model}.")
+    if model in SINGLE_TASK and len(recipe.attributes) > 1:
+        raise MorelliError(f"A {model} model learns one attribute. Train one for each, or train mtl or context.")
+    return recipe
 
 
 def _read_yaml(path: str | os.PathLike[str]) -> dict[str, Any]:

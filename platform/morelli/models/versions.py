@@ -2,20 +2,20 @@
 
 import datetime
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
+
+from pydantic import Field
 
 from morelli.collection.collection import Collection
 from morelli.collection.labels import Classes
 from morelli.errors import MorelliError
 from morelli.models.architecture import BackboneManifest, Precision, StoredBackbone
-from morelli.models.recipes import Recipe
+from morelli.models.recipes import MODELS, Model, Recipe, model_named
 from morelli.store.files import Store
 from morelli.store.manifest import Manifest, Record
 
 if TYPE_CHECKING:
     from morelli.models.attributes import AttributeHead
-
-MODELS = ("mtl",)
 
 
 class Scores(Record):
@@ -30,13 +30,15 @@ class Scores(Record):
 
 
 class VersionManifest(Manifest):
-    model: Literal["mtl"]
+    model: Model
     created: datetime.datetime
     recipe_name: str
     recipe: Recipe
     classes: list[Classes]
     majority: list[int]  # each attribute's commonest class in training
     backbone: BackboneManifest
+    side_size: int = 0  # the answers or words beside the features
+    vocabulary: list[str] = Field([], repr=False)  # of the captions
     precision: Precision
     data_fingerprint: str
     run: str
@@ -69,8 +71,8 @@ class Version:
     @classmethod
     def open(cls, collection: Collection, reference: str) -> "Version":
         """MODEL@VERSION; or MODEL alone, for its newest version."""
-        model, _, wanted = reference.strip().lower().partition("@")
-        numbers = _published(collection, check_model(model))
+        name, _, wanted = reference.strip().partition("@")
+        numbers = _published(collection, model := model_named(name))
         if not numbers:
             raise MorelliError(f"{collection.name} has no {model} model yet. Train one with `morelli train {model}`.")
         if wanted and wanted not in map(str, numbers):
@@ -79,7 +81,11 @@ class Version:
 
     @classmethod
     def all(cls, collection: Collection) -> list["Version"]:
-        return [cls._load(collection, model, number) for model in MODELS for number in _published(collection, model)]
+        """Oldest first."""
+        versions = [
+            cls._load(collection, model, number) for model in MODELS for number in _published(collection, model)
+        ]
+        return sorted(versions, key=lambda version: version.manifest.created)
 
     @classmethod
     def _load(cls, collection: Collection, model: str, number: int) -> "Version":
@@ -105,15 +111,17 @@ class Version:
         from morelli.models.attributes import AttributeHead
 
         manifest = self.manifest
-        head = AttributeHead(manifest.backbone.width, [classes.count for classes in manifest.classes], manifest.recipe)
-        head.load_state_dict(safetensors.torch.load((self.folder / "weights.safetensors").read()))
+        counts = [classes.count for classes in manifest.classes]
+        head = AttributeHead(manifest.backbone.width, counts, manifest.recipe, manifest.side_size)
+        head.restore(safetensors.torch.load((self.folder / "weights.safetensors").read()))
         return head.eval()
 
-
-def check_model(model: str) -> str:
-    if model not in MODELS:
-        raise MorelliError(f"There is no model {model!r}. There is: {', '.join(MODELS)}.")
-    return model
+    def check_needs_only_pixels(self) -> None:
+        if name := self.manifest.recipe.captions:
+            raise MorelliError(
+                f"{self.reference} reads the column {name!r}, which a new image does not have. It can be evaluated "
+                "but not served; train it with --captioner for that."
+            )
 
 
 def _published(collection: Collection, model: str) -> list[int]:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
-import torch
 from numpy.typing import NDArray
 
 from morelli.collection.collection import column
 from morelli.collection.labels import MISSING, Classes
+from morelli.evaluation.calibration import calibrate
 from morelli.features.runtime import Features
+from morelli.features.side import joined, side_inputs
 from morelli.models.versions import Version
 from morelli.progress import progress
 from morelli.store.files import digest
@@ -37,11 +38,13 @@ class Opinions:
 
 
 def opinions(version: Version, works: pa.Table, features: Features, top: int) -> dict[str, Opinions]:
-    """The version's own answers; but for training works, those of a like model trained on the other folds."""
+    """The version's own answers; but for training works, those of plain heads trained on the other folds."""
     classes = version.manifest.classes
     examples, splits = encode_labels(works, classes), np.array(column(works, "split"))
     groups = column(works, "_group")
-    content = [list(examples.keys), digest(examples.labels.tobytes()), splits.tolist(), groups, top]
+    side = side_inputs(version.collection, works, version.manifest.recipe, version.manifest.vocabulary)
+    examples = dataclasses.replace(examples, side=side)
+    content = [list(examples.keys), digest(examples.labels.tobytes() + side.tobytes()), splits.tolist(), groups, top]
     cache = version.folder / "opinions" / f"{digest(content)}.safetensors"
     if not cache.exists():
         cache.write(safetensors.numpy.save(_compute(version, examples, splits, groups, features, top)))
@@ -73,9 +76,11 @@ def _compute(
         arrays |= {f"{at}.best": np.zeros(shape, np.int64), f"{at}.top": np.zeros(shape, np.float32)}
         arrays[f"{at}.own"] = np.zeros(count, np.float32)
 
-    recipe = version.manifest.recipe.model_copy(update={"train_blocks": 0})
-    validation = examples.take(np.flatnonzero(labelled & (splits == "val")).tolist())
-    plan = Plan(recipe, classes, examples, validation, notes=[])
+    # Without the graph, which holds every training work's labels.
+    recipe = version.manifest.recipe.model_copy(update={"train_blocks": 0, "graph_weight": 0, "evidence": False})
+    held_out = np.flatnonzero(labelled & (splits == "val")).tolist()
+    plan = Plan(recipe, classes, examples, examples.take(held_out), [], version.manifest.side_size)
+    data = {key: vector.data for key, vector in zip(examples.keys, features, strict=True)}
     with progress("Checking the catalog, fold by fold", FOLDS + 1) as advance:
         for fold in range(-1, FOLDS):
             rows, others = np.flatnonzero(folds == fold), np.flatnonzero(taught & (folds != fold)).tolist()
@@ -83,9 +88,10 @@ def _compute(
                 head = version.load_head()
             else:
                 rest = dataclasses.replace(plan, training=examples.take(others))
-                head = fit_locally(rest, version.backbone, dict(zip(examples.keys, features, strict=True)))
+                head = fit_locally(rest, version.backbone, data)
+                calibrate(head, joined(features[held_out], plan.validation.side), plan.validation.labels)
             for chunk in (rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK)):
-                for at, probabilities in enumerate(head.probabilities(torch.from_numpy(features[chunk]))):
+                for at, probabilities in enumerate(head.probabilities(joined(features[chunk], examples.side[chunk]))):
                     ranked, labels = probabilities.topk(min(top, classes[at].count)), examples.labels[chunk, at]
                     arrays[f"{at}.best"][chunk], arrays[f"{at}.top"][chunk] = ranked.indices, ranked.values
                     arrays[f"{at}.own"][chunk] = probabilities.numpy()[np.arange(len(chunk)), labels.clip(0)] * (

@@ -13,21 +13,20 @@ from morelli.collection.collection import Collection, column
 from morelli.collection.labels import MISSING
 from morelli.collection.works import SUGGESTED_BY
 from morelli.errors import MorelliError
-from morelli.evaluation.metrics import confidence_threshold
+from morelli.evaluation.calibration import confidence_threshold
 from morelli.features.cache import cached_features
+from morelli.features.duplicates import near_duplicates
 from morelli.features.runtime import Features
 from morelli.features.stage import features_for
 from morelli.models.answers import TOP, Prediction, guesses
 from morelli.models.promotion import Serving, answering
 from morelli.models.versions import Version
-from morelli.registrar.duplicates import near_duplicates
+from morelli.registrar.mistakes import likely_mistakes
 from morelli.registrar.opinions import Opinions, opinions
 from morelli.registrar.sheets import Cell, Sheet, check_destination, write_sheets
 from morelli.store.files import StoreRoot
 
-# A label is doubted when the model has another in mind and finds this one several times less probable.
-DOUBT_RATIO = 12
-MIN_ALTERNATIVE = 0.4
+CANDIDATES = 10  # of each work's classes, the best that are weighed against its label
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,13 @@ class Review:
     notes: list[str]
     images: list[str]
     opinions: Mapping[str, Opinions]
+    top: int
 
     def predictions(self) -> list[Prediction]:
         """The ranked answers for each work's main image, whatever their probability."""
         ranked = {
-            name: guesses(o.classes, o.best.tolist(), o.probabilities.tolist()) for name, o in self.opinions.items()
+            name: guesses(o.classes, o.best[:, : self.top].tolist(), o.probabilities[:, : self.top].tolist())
+            for name, o in self.opinions.items()
         }
         versions = {name: opinion.reference for name, opinion in self.opinions.items()}
         return [
@@ -76,11 +77,15 @@ def review(
     if out:
         check_destination(out, opened)
     has_model = model or Serving.of(opened).classifiers or Version.all(opened)
-    found, features, notes = _opinions(opened, answering(opened, model) if has_model else {}, top)
+    found, features, notes = _opinions(opened, answering(opened, model) if has_model else {}, max(top, CANDIDATES))
     works = opened.works()
     thresholds = {name: _threshold(opinion, precision) for name, opinion in found.items()}
     suggested = {name: _is_suggested(opinion, thresholds[name]) for name, opinion in found.items()}
-    sheets = [_suggestions(opened, found, suggested), _mistakes(works, found), _duplicates(opened.views, features)]
+    sheets = [
+        _suggestions(opened, found, suggested),
+        _mistakes(works, opened.manifest.attributes, found),
+        _duplicates(opened.views, features),
+    ]
     empty = {name: opinion.labels == MISSING for name, opinion in found.items()}
     return Review(
         sheets=sheets,
@@ -91,6 +96,7 @@ def review(
         notes=notes,
         images=column(works, "image"),
         opinions=found,
+        top=top,
     )
 
 
@@ -100,7 +106,12 @@ def _opinions(
     """Opinions of each work, the features of each image, and notes."""
     keys, is_main = column(collection.views, "_key"), np.array(column(collection.views, "_view")) == 0
     if not classifiers:
-        return {}, cached_features(collection.store, keys), ["This collection has no model, so nothing is suggested."]
+        features = cached_features(collection.store, keys)
+        if features is None:
+            raise MorelliError(
+                f"{collection.name} has neither a model nor features. Run `morelli build` on its source."
+            )
+        return {}, features, ["This collection has no model, so nothing is suggested."]
     by_version, notes = {}, []
     for reference, version in {version.reference: version for version in classifiers.values()}.items():
         features = features_for(version, keys)
@@ -156,30 +167,15 @@ def _suggestions(
     return sheet
 
 
-def _mistakes(works: pa.Table, found: Mapping[str, Opinions]) -> Sheet:
+def _mistakes(works: pa.Table, attributes: Sequence[str], found: Mapping[str, Opinions]) -> Sheet:
     """The least probable label first."""
     ids, rows, titles, images = (column(works, name) for name in ("id", "_row", "title", "image"))
-    listed: list[tuple[float, Sequence[Cell]]] = []
-    for name, opinion in found.items():
-        given, best, own = column(works, name), opinion.probabilities[:, 0], opinion.label_probability
-        # A label too rare to be a class says nothing against itself: the model cannot know that it is right.
-        is_class = (opinion.labels >= 0) & (opinion.labels < len(opinion.classes.known))
-        for at in np.flatnonzero(
-            is_class & _names_a_class(opinion) & (best >= np.maximum(MIN_ALTERNATIVE, DOUBT_RATIO * own))
-        ):
-            other = opinion.classes.known[opinion.best[at, 0]]
-            cells = [
-                ids[at],
-                rows[at],
-                titles[at],
-                name,
-                given[at],
-                _rounded(own[at]),
-                other,
-                _rounded(best[at]),
-                images[at],
-            ]
-            listed.append((own[at], cells))
+    listed = [(name, mistake) for name in found for mistake in likely_mistakes(works, attributes, found[name])]
+    given = {name: column(works, name) for name in found}
+    cells = [
+        [ids[at], rows[at], titles[at], name, given[name][at], _rounded(own), other, _rounded(best), images[at]]
+        for name, (at, own, other, best) in sorted(listed, key=lambda item: item[1].probability)
+    ]
     headers = [
         "id",
         "row",
@@ -191,7 +187,7 @@ def _mistakes(works: pa.Table, found: Mapping[str, Opinions]) -> Sheet:
         "probability",
         "image",
     ]
-    return _sheet("mistakes", headers, [cells for _, cells in sorted(listed, key=lambda item: item[0])])
+    return _sheet("mistakes", headers, cells)
 
 
 def _duplicates(views: pa.Table, features: Features) -> Sheet:

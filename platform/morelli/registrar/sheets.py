@@ -37,10 +37,14 @@ class Sheet:
 
 
 def check_destination(out: str | os.PathLike[str], collection: Collection) -> None:
-    """Refuse before the work is done, and above all refuse to write over the catalog itself."""
-    location, source = absolute(out), collection.manifest.source
-    if os.path.splitext(location)[1].lower() not in _WRITERS:
+    """Refuse before the work is done."""
+    if os.path.splitext(out)[1].lower() not in _WRITERS:
         raise MorelliError(f"Cannot write {os.fspath(out)}: its name must end in .xlsx, .csv or .parquet.")
+    refuse_own_catalog(out, collection)
+
+
+def refuse_own_catalog(out: str | os.PathLike[str], collection: Collection) -> None:
+    location, source = absolute(out), collection.manifest.source
     names = set(column(collection.table("catalog", ["catalog"]), "catalog"))
     for catalog in [source, *(f"{source}/{name}" for name in names)]:
         if location == catalog or (

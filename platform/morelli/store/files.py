@@ -96,8 +96,10 @@ class Store:
                 Path(self.uri).touch(exist_ok=False)
             else:
                 filesystem(self.uri).pipe_file(self.uri, b"", mode="create")
-        except FileExistsError:
-            return False
+        except OSError:  # S3 servers differ in how they say that it exists
+            if self.exists():
+                return False
+            raise
         return True
 
     def remove(self) -> None:

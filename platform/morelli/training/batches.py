@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -21,7 +21,15 @@ from morelli.collection.labels import MISSING
 from morelli.features.cache import as_features
 from morelli.models.preprocessing import Preprocessing
 
-Batch = tuple[Tensor, Tensor]  # inputs, and works x attributes labels
+
+class Batch(NamedTuple):
+    inputs: Tensor  # pixels or features
+    labels: Tensor
+    side: Tensor
+    nodes: Tensor
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(part.to(device) for part in self))
 
 
 def share(count: int, rank: int, workers: int) -> range:
@@ -52,11 +60,24 @@ class Lanes:
 
 @dataclass(frozen=True)
 class Examples:
+    """A row for each image. `side` and `nodes` have no columns unless the model has a use for them."""
+
     keys: Sequence[str]
-    labels: NDArray[np.int64]
+    labels: NDArray[np.int64]  # for each attribute
+    side: NDArray[np.float32]  # what stands beside the features
+    nodes: NDArray[np.float32]  # the work's node2vec vector
+
+    @classmethod
+    def of(cls, keys: Sequence[str], labels: NDArray[np.int64]) -> "Examples":
+        nothing = np.empty((len(keys), 0), np.float32)
+        return cls(keys, labels, nothing, nothing)
 
     def take(self, rows: Sequence[int]) -> "Examples":
-        return Examples([self.keys[row] for row in rows], self.labels[list(rows)])
+        at = list(rows)
+        return Examples([self.keys[row] for row in at], self.labels[at], self.side[at], self.nodes[at])
+
+    def batch(self, rows: list[int], inputs: Tensor) -> Batch:
+        return Batch(inputs, *(torch.from_numpy(part[rows]) for part in (self.labels, self.side, self.nodes)))
 
 
 class Blobs(Protocol):
@@ -99,13 +120,15 @@ class Loader:
         own = slice(self.own_lanes.start, self.own_lanes.stop)
         rows, filler = (table[:, own] for table in self.lanes.epoch(self.seed, epoch))
         for step, inputs in enumerate(self._inputs(self.training, rows.tolist(), epoch if augment else None)):
-            yield inputs, torch.from_numpy(np.where(filler[step, :, None], MISSING, self.training.labels[rows[step]]))
+            batch = self.training.batch(rows[step].tolist(), inputs)
+            batch.labels[torch.from_numpy(filler[step])] = MISSING
+            yield batch
 
     def validation_batches(self) -> Iterator[Batch]:
         own, size = share(len(self.validation.keys), self.rank, self.workers), len(self.own_lanes)
         batches = [list(own[start : start + size]) for start in range(0, len(own), size)]
         for rows, inputs in zip(batches, self._inputs(self.validation, batches, None), strict=True):
-            yield inputs, torch.from_numpy(self.validation.labels[rows])
+            yield self.validation.batch(rows, inputs)
 
     def _inputs(self, examples: Examples, batches: Sequence[list[int]], epoch: int | None) -> Iterator[Tensor]:
         preprocessing = self.preprocessing

@@ -11,7 +11,8 @@ from torch import Tensor, distributed, nn
 
 from morelli.collection.labels import MISSING
 from morelli.features.precision import cpu_has_bf16
-from morelli.models.attributes import AttributeModel, BatchDropout, multitask_loss
+from morelli.models.attributes import AttributeModel, BatchDropout
+from morelli.models.losses import multitask_loss, with_graph_loss
 from morelli.models.recipes import Recipe
 from morelli.training.batches import Loader
 
@@ -77,10 +78,14 @@ class Trainer:
         torch.manual_seed(self.recipe.seed * 100_003 + number)  # so a resumed epoch draws what an unbroken one does
         stepper.train()
         total = torch.zeros((), device=self.device)
-        for inputs, labels in self.loader.training_batches(number):
+        for batch in self.loader.training_batches(number):
+            inputs, labels, side, nodes = batch.to(self.device)
             with self._autocast():
-                logits = stepper(inputs.to(self.device))
-            loss = multitask_loss(logits, labels.to(self.device), self.weights, self.recipe.label_smoothing)
+                logits, projection = stepper(inputs, side)
+            loss = multitask_loss(logits, labels, self.weights, self.recipe.label_smoothing)
+            if projection is not None:
+                is_real = (labels != MISSING).any(1, keepdim=True)  # and not a row that only fills the batch
+                loss = with_graph_loss(loss, projection * is_real, nodes * is_real, self.recipe.graph_weight)
             # DDP averages the workers' gradients, and the goal is the mean over the whole batch.
             (loss * self.loader.workers / self.loader.lanes.count).backward()
             self.optimizer.step()
@@ -98,10 +103,10 @@ class Trainer:
                 distributed.broadcast(buffer, src=0)
         totals = torch.zeros(2, dtype=torch.float64, device=self.device)
         counts = torch.zeros(2, len(self.weights), dtype=torch.int64, device=self.device)
-        for inputs, labels in self.loader.validation_batches():
-            labels = labels.to(self.device)
+        for batch in self.loader.validation_batches():
+            inputs, labels, side, _ = batch.to(self.device)
             with self._autocast():
-                logits = self.model(inputs.to(self.device))
+                logits, _ = self.model(inputs, side)
             totals[0] += multitask_loss(logits, labels, self.weights)
             totals[1] += len(labels)
             counts[0] += (torch.stack([task.argmax(1) for task in logits], dim=1) == labels).sum(0)
@@ -114,7 +119,7 @@ class Trainer:
         head, lanes = self.model.head, self.loader.lanes
         steps = lanes.steps if self.model.backbone is None else -(-IMAGES_FOR_STATISTICS // lanes.count)
         moments = torch.zeros(3, len(head.mean), dtype=torch.float64, device=self.device)
-        for inputs, _ in itertools.islice(self.loader.training_batches(0, augment=False), steps):
+        for inputs, *_ in itertools.islice(self.loader.training_batches(0, augment=False), steps):
             features = self.model.eval().features(inputs.to(self.device)).double()
             moments += torch.stack([torch.ones_like(features), features, features**2]).sum(1)
         count, total, squares = self._summed(moments)

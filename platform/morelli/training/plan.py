@@ -14,7 +14,7 @@ from morelli.collection.labels import MISSING, Classes
 from morelli.errors import MorelliError
 from morelli.models.architecture import StoredBackbone
 from morelli.models.attributes import AttributeHead, AttributeModel
-from morelli.models.recipes import Recipe
+from morelli.models.recipes import SINGLE_TASK, Model, Recipe
 from morelli.store.files import digest
 from morelli.training.batches import Blobs, Examples, Lanes, Loader
 from morelli.training.loop import Trainer
@@ -31,6 +31,7 @@ class Plan:
     training: Examples
     validation: Examples
     notes: list[str]  # what was left out, and why
+    side_size: int = 0
 
     @property
     def lanes(self) -> Lanes:
@@ -49,7 +50,7 @@ class Plan:
 
     def new_head(self, width: int) -> AttributeHead:
         torch.manual_seed(self.recipe.seed)
-        return AttributeHead(width, [classes.count for classes in self.classes], self.recipe)
+        return AttributeHead(width, [classes.count for classes in self.classes], self.recipe, self.side_size)
 
     def trainer(
         self, backbone: StoredBackbone, data: Blobs, device: torch.device, rank: int = 0, workers: int = 1
@@ -66,7 +67,7 @@ class Plan:
         return Trainer(model, self.recipe, self.weights, loader, device)
 
 
-def plan_run(collection: Collection, recipe: Recipe) -> Plan:
+def plan_run(collection: Collection, model: Model, recipe: Recipe) -> Plan:
     """Class lists come from the training split alone. Training sees all views of a work; validation, the first."""
     available = collection.manifest.attributes
     wanted = list(dict.fromkeys(map(field_name, recipe.attributes))) or available
@@ -88,10 +89,20 @@ def plan_run(collection: Collection, recipe: Recipe) -> Plan:
         raise NothingToLearn(" ".join(["No model can be trained.", *notes]))
     if notes and recipe.attributes:
         raise MorelliError(" ".join(notes).replace("is left out", "cannot be learned"))
-    training = labelled_examples(collection.views.filter(pc.field("split") == "train"), learnable)
-    plan = Plan(recipe, learnable, training, labelled_examples(validation, learnable), notes)
+    if model in SINGLE_TASK and len(learnable) > 1:
+        learnable, notes = (
+            learnable[:1],
+            [f"This {model} model learns {learnable[0].attribute}; --attribute chooses another."],
+        )
     recipe.task_weights([classes.attribute for classes in learnable])  # refuse wrong lambdas before any long stage
-    return plan
+    training, validation = (encode_labels(part, learnable) for part in run_works(collection, learnable))
+    return Plan(recipe, learnable, training, validation, notes)
+
+
+def run_works(collection: Collection, classes: Sequence[Classes]) -> tuple[pa.Table, pa.Table]:
+    """The rows behind a plan's training and validation examples."""
+    training = collection.views.filter(pc.field("split") == "train")
+    return labelled(training, classes), labelled(collection.works("val"), classes)
 
 
 def _obstacle(
@@ -113,9 +124,8 @@ def _obstacle(
 
 def encode_labels(works: pa.Table, classes: Sequence[Classes]) -> Examples:
     labels = np.stack([task.encode(column(works, task.attribute)) for task in classes], axis=1)
-    return Examples(column(works, "_key"), labels)
+    return Examples.of(column(works, "_key"), labels)
 
 
-def labelled_examples(works: pa.Table, classes: Sequence[Classes]) -> Examples:
-    examples = encode_labels(works, classes)
-    return examples.take(np.flatnonzero((examples.labels != MISSING).any(1)).tolist())
+def labelled(works: pa.Table, classes: Sequence[Classes]) -> pa.Table:
+    return works.filter(pa.array((encode_labels(works, classes).labels != MISSING).any(1)))

@@ -4,25 +4,25 @@ import datetime
 import math
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import safetensors.torch
-import torch
 
 from morelli import cluster
 from morelli.collection.collection import Collection
 from morelli.errors import MorelliError
-from morelli.evaluation.metrics import calibrate, score_attributes
-from morelli.features.cache import read_features
+from morelli.evaluation.metrics import score_attributes
 from morelli.features.stage import PROBES_FILE, Embedded, embed, embed_collection, probes_file
 from morelli.models import recipes
 from morelli.models.architecture import StoredBackbone
-from morelli.models.attributes import AttributeModel
+from morelli.models.attributes import AttributeHead, AttributeModel
 from morelli.models.pretrained import stored_backbone
-from morelli.models.versions import Scores, Version, VersionManifest, check_model
+from morelli.models.versions import Scores, Version, VersionManifest
 from morelli.store.files import StoreRoot, digest
 from morelli.store.manifest import Manifest, Record
+from morelli.training.context import Context
 from morelli.training.loop import Epoch, best_epoch
 from morelli.training.plan import Plan, plan_run
 
@@ -48,7 +48,7 @@ class RunManifest(Manifest):
 
 
 def train(
-    model: str = "mtl",
+    model: str,
     *,
     collection: str | None = None,
     store: StoreRoot = None,
@@ -59,38 +59,47 @@ def train(
     **settings: Any,
 ) -> Trained:
     """Train a new version, or finish the run that the same call began. `settings` are those of Recipe."""
-    check_model(model)
-    resolved = recipes.resolve(recipe, config, settings)
-    run = Run.prepare(Collection.open(collection, store), recipe, resolved)
-    return Trained.of(run.train(workers, device)[0], run.plan.notes)
+    kind = recipes.model_named(model)
+    resolved = recipes.resolve(kind, recipe, config, settings)
+    run = Run.prepare(Collection.open(collection, store), kind, recipe, resolved)
+    return Trained.of(run.train(workers, device)[0], run.context.plan.notes)
 
 
 @dataclass(frozen=True)
 class Run:
-    collection: Collection
+    model: recipes.Model
     recipe_name: str
-    plan: Plan
+    context: Context
     backbone: StoredBackbone
 
     @classmethod
-    def prepare(cls, collection: Collection, recipe_name: str, recipe: recipes.Recipe) -> "Run":
-        plan = plan_run(collection, recipe)
-        return cls(collection, recipe_name, plan, stored_backbone(collection.store, recipe.backbone, recipe.taps))
+    def prepare(cls, collection: Collection, model: recipes.Model, recipe_name: str, recipe: recipes.Recipe) -> "Run":
+        pinned = tuple(Version.open(collection, reference).reference for reference in recipe.beside)
+        plan = plan_run(collection, model, recipe.model_copy(update={"beside": pinned}))
+        backbone = stored_backbone(collection.store, recipe.backbone, recipe.taps)
+        return cls(model, recipe_name, Context(collection, plan), backbone)
 
     @property
+    def collection(self) -> Collection:
+        return self.context.collection
+
+    @cached_property
     def fingerprint(self) -> str:
-        return digest([self.plan.recipe.model_dump(), self.plan.data_fingerprint, self.backbone.manifest.key])[:12]
+        plan = self.context.plan
+        data = [plan.data_fingerprint, self.context.fingerprint]
+        return digest([self.model, plan.recipe.model_dump(), data, self.backbone.manifest.key])[:12]
 
     def earlier_versions(self) -> list[Version]:
         """Those of the same recipe on the same data."""
-        fingerprint = self.fingerprint
-        return [version for version in Version.all(self.collection) if version.manifest.run.startswith(fingerprint)]
+        return [
+            version for version in Version.all(self.collection) if version.manifest.run.startswith(self.fingerprint)
+        ]
 
     def reuse(self, device: cluster.Device) -> tuple[Version, int] | None:
         """As `train`, if it has been done before. Works without labels may still be new to the cache."""
         if not (earlier := self.earlier_versions()):
             return None
-        frozen = not self.plan.recipe.train_blocks
+        frozen = not self.context.plan.recipe.train_blocks
         return earlier[-1], embed_collection(self.collection, self.backbone, device).count if frozen else 0
 
     def train(self, workers: int | None, device: cluster.Device) -> tuple[Version, int]:
@@ -98,15 +107,15 @@ class Run:
         cluster.connect()
         from morelli.training import distributed  # Ray reads its settings on import, so only after `connect`
 
-        plan, backbone = self.plan, self.backbone
-        placement = distributed.place(workers, device, plan.lanes.count)
+        placement = distributed.place(workers, device, self.context.plan.lanes.count)
+        plan, backbone = self.context.complete_plan(), self.backbone
         embedded = None if plan.recipe.train_blocks else embed_collection(self.collection, backbone, device)
         # The same name resumes. Counting the finished runs in it lets the same command train anew once one is over.
         name = "-".join(
             [self.fingerprint, embedded.precision if embedded else "images", str(len(self.earlier_versions()))]
         )
         folder = self.collection.folder / "runs" / name
-        RunManifest(model="mtl", recipe_name=self.recipe_name, recipe=plan.recipe).save(folder / "manifest.json")
+        RunManifest(model=self.model, recipe_name=self.recipe_name, recipe=plan.recipe).save(folder / "manifest.json")
         state = distributed.fit(
             plan, backbone, embedded.cache if embedded else self.collection.images, folder, placement
         )
@@ -119,28 +128,29 @@ class Run:
         del state
         if model.backbone is not None:  # from here on it is one more frozen backbone, served and cached like any other
             backbone = StoredBackbone.save(self.collection.store, model.backbone)
-        embedded = embedded or embed(self.collection, plan.validation.keys, backbone, device)
-        version = self._publish(model, backbone, embedded, name, best_epoch(history).epoch)
+        needed = [*plan.validation.keys, *plan.training.take(self.context.remembered).keys]
+        embedded = embedded or embed(self.collection, needed, backbone, device)
+        version = self._publish(plan, model.head, backbone, embedded, name, best_epoch(history).epoch)
         (folder / "checkpoints").remove()
         return version, embedded.count
 
     def _publish(
-        self, model: AttributeModel, backbone: StoredBackbone, embedded: Embedded, run: str, epoch: int
+        self, plan: Plan, head: AttributeHead, backbone: StoredBackbone, embedded: Embedded, run: str, epoch: int
     ) -> Version:
-        plan, head = self.plan, model.head
-        features, labels = read_features(embedded.cache, plan.validation.keys), plan.validation.labels
-        calibrate(head, features, labels)
+        validation, labels = self.context.finish(head, plan, embedded.cache), plan.validation.labels
         majority = [int(np.bincount(task[task >= 0]).argmax()) for task in plan.training.labels.T]
-        probabilities = [task.numpy() for task in head.probabilities(torch.from_numpy(features))]
+        probabilities = [task.numpy() for task in head.probabilities(validation)]
         weights = dict(zip([classes.attribute for classes in plan.classes], plan.weights, strict=True))
         manifest = VersionManifest(
-            model="mtl",
+            model=self.model,
             created=datetime.datetime.now(datetime.UTC),
             recipe_name=self.recipe_name,
             recipe=plan.recipe.model_copy(update={"attributes": tuple(weights), "lambdas": weights}),
             classes=plan.classes,
             majority=majority,
             backbone=backbone.manifest,
+            side_size=plan.side_size,
+            vocabulary=self.context.vocabulary,
             precision=embedded.precision,
             data_fingerprint=plan.data_fingerprint,
             run=run,
@@ -148,7 +158,7 @@ class Run:
             metrics=score_attributes(plan.classes, probabilities, labels, majority),
         )
         files = {
-            "weights.safetensors": safetensors.torch.save(head.state_dict()),
+            "weights.safetensors": safetensors.torch.save(head.weights_to_save()),
             PROBES_FILE: probes_file(self.collection, plan.validation.keys, embedded.cache),
         }
         return Version.publish(self.collection, manifest, files)

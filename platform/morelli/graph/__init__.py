@@ -1,0 +1,1 @@
+"""The knowledge graph of a collection, and node2vec vectors for its works."""

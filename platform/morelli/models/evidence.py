@@ -1,0 +1,60 @@
+"""What the `context` model adds to its heads at prediction time: the evidence of similar works, and of the graph.
+
+Kernel ridge regression over the training works gives each class a score, and each author too, however rare. The graph
+then turns a belief about the author into one about the school, the period and the type, which is what makes the four
+answers agree. Each attribute's logits are a weighted sum of the head's own and these.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+SHARPNESS = 1.5  # of the kernel, exp(SHARPNESS * (cosine - 1))
+TERMS = ("head", "similar works", "through the author", "class frequency")
+
+
+class Evidence(nn.Module):
+    centre: Tensor  # of the embeddings
+    memory: Tensor  # the training works, as `describe` gives them
+    coefficients: Tensor  # works x (classes of each attribute, then authors)
+    base_rates: Tensor  # of those columns
+    author_weights: Tensor  # of an author's score and log frequency
+    links: Tensor  # authors x classes: how an author's works are labelled
+    weights: Tensor  # attributes x TERMS
+
+    def __init__(self, class_counts: Sequence[int], tensors: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.class_counts = list(class_counts)
+        for name, tensor in tensors.items():
+            self.register_buffer(name, tensor.float())
+
+    def forward(self, embedding: Tensor, logits: Sequence[Tensor]) -> list[Tensor]:
+        terms = self.terms(self.scores(embedding), logits)
+        return [torch.tensordot(weights, task, 1) for weights, task in zip(self.weights, terms, strict=True)]
+
+    def scores(self, embedding: Tensor) -> Tensor:
+        return kernel(describe(embedding, self.centre), self.memory) @ self.coefficients + self.base_rates
+
+    def author_terms(self, scores: Tensor) -> Tensor:
+        first = sum(self.class_counts)
+        return torch.stack([scores[:, first:], self.base_rates[first:].log().expand(len(scores), -1)])
+
+    def terms(self, scores: Tensor, logits: Sequence[Tensor]) -> list[Tensor]:
+        """For each attribute, TERMS x works x classes."""
+        classes = sum(self.class_counts)
+        authors = torch.tensordot(self.author_weights, self.author_terms(scores), 1).softmax(1)
+        frequency = (self.base_rates[:classes] + 1e-5).log().expand(len(scores), -1)
+        stacked = torch.stack(
+            [torch.cat(list(logits), 1), scores[:, :classes], (authors @ self.links + 1e-4).log(), frequency]
+        )
+        return list(stacked.split(self.class_counts, dim=2))
+
+
+def describe(embedding: Tensor, centre: Tensor) -> Tensor:
+    return functional.normalize(embedding - centre)
+
+
+def kernel(a: Tensor, b: Tensor) -> Tensor:
+    return (a @ b.T).sub_(1).mul_(SHARPNESS).exp_()

@@ -1,0 +1,85 @@
+"""Fitting a trained head's `Evidence`: ridge regression on the training works, and its weights on validation."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.linalg
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from morelli.evaluation.calibration import fit_weights
+from morelli.models.attributes import AttributeHead
+from morelli.models.evidence import Evidence, describe, kernel
+
+# These bound time and memory (the kernel matrix is 1.6 GB) for any collection. The heads still learn from every work.
+MOST_WORKS = 20_000
+MOST_AUTHORS = 4096
+RIDGE = 0.05
+
+
+def remembered_rows(authors: Sequence[str | None]) -> list[int]:
+    """The training rows that the evidence keeps: an author's first works go before another's hundredth."""
+    turn: Counter[str | None] = Counter()
+    ranks = {}
+    for row in np.random.default_rng(0).permutation(len(authors)).tolist():
+        turn[authors[row]] += 1
+        ranks[row] = turn[authors[row]]
+    return sorted(sorted(ranks, key=ranks.__getitem__)[:MOST_WORKS])
+
+
+@torch.no_grad()
+def fit_evidence(
+    head: AttributeHead,
+    features: tuple[Tensor, Tensor],
+    labels: tuple[NDArray[np.int64], NDArray[np.int64]],
+    authors: tuple[Sequence[str | None], Sequence[str | None]],
+) -> Evidence:
+    """Each pair is for the remembered training works, then for the validation works."""
+    counts = head.class_counts
+    names = [name for name, _ in Counter(filter(None, authors[0])).most_common(MOST_AUTHORS)]
+    number = dict(zip(names, range(len(names)), strict=True))
+    author_of, validation_author_of = (torch.tensor([number.get(name or "", -1) for name in part]) for part in authors)
+    classes = [_one_hot(task, count) for task, count in zip(torch.from_numpy(labels[0]).T, counts, strict=True)]
+    by_author = _one_hot(author_of, len(names))
+    links = torch.cat([_label_shares(by_author, task) for task in classes], dim=1)
+
+    embedding = head.embeddings(features[0])
+    centre = embedding.mean(0)
+    memory = describe(embedding, centre).half().float()  # as they will be stored
+    targets, base_rates = (torch.cat(part, dim=-1) for part in zip(*map(_centred, [*classes, by_author]), strict=True))
+    del embedding, by_author
+    tensors = {"centre": centre, "memory": memory, "coefficients": _solve(memory, targets), "base_rates": base_rates}
+    evidence = Evidence(counts, tensors | {"links": links, "author_weights": torch.zeros(2), "weights": torch.zeros(0)})
+
+    scores = evidence.scores(head.embeddings(features[1]))
+    evidence.author_weights = fit_weights(evidence.author_terms(scores), validation_author_of, torch.tensor([20, 0.5]))
+    terms = zip(evidence.terms(scores, head.logits(features[1])), torch.from_numpy(labels[1]).T, strict=True)
+    evidence.weights = torch.stack([fit_weights(task, truth, torch.tensor([1.0, 0, 0, 0])) for task, truth in terms])
+    return evidence
+
+
+def _one_hot(labels: Tensor, count: int) -> Tensor:
+    return (labels[:, None] == torch.arange(count)).float()
+
+
+def _centred(one_hot: Tensor) -> tuple[Tensor, Tensor]:
+    """Less the base rates, which are returned too. A work without a label stays at zero: it says nothing."""
+    labelled = one_hot.sum(1, keepdim=True)
+    rates = one_hot.sum(0) / labelled.sum().clamp(min=1)
+    return one_hot.addmm_(labelled, rates[None], alpha=-1), rates
+
+
+def _label_shares(by_author: Tensor, by_class: Tensor) -> Tensor:
+    """The graph's paths from an author, through works, to labels. An author without any gets the overall shares."""
+    paths = by_author.T @ by_class + 1e-3 * by_class.mean(0)
+    return paths / paths.sum(1, keepdim=True).clamp(min=1e-9)
+
+
+def _solve(memory: Tensor, targets: Tensor) -> Tensor:
+    matrix = kernel(memory, memory)
+    matrix.diagonal().add_(RIDGE)
+    # The transposed view is in the order that LAPACK wants, so the factor takes no second copy.
+    factor = scipy.linalg.cho_factor(matrix.numpy().T, overwrite_a=True, check_finite=False)
+    return torch.from_numpy(scipy.linalg.cho_solve(factor, targets.numpy(), check_finite=False)).half().contiguous()
