@@ -157,7 +157,8 @@ def test_quotes_that_are_part_of_the_text_stay(inspect):
 
 
 def test_a_row_torn_at_a_line_break_is_named_with_all_its_pieces(inspect):
-    text = 'id;image;size;artist;date\n1;a.jpg;3 cm;Anne;1900\n2;b.jpg;H 2;;\nW 3;;;;\nD 4";Bea;1901;;\n3;c.jpg;1 cm;Cy;1902\n'
+    text = "id;image;size;artist;date\n1;a.jpg;3 cm;Anne;1900\n"
+    text += '2;b.jpg;H 2;;\nW 3;;;;\nD 4";Bea;1901;;\n3;c.jpg;1 cm;Cy;1902\n'
     result = inspect(text)
     assert [problem.row for problem in result.problems] == [3, 4, 5]
     assert [work["id"] for work in result.works] == ["1", "3"]

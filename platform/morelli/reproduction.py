@@ -42,7 +42,7 @@ def reproduce(
     names = [name.strip().lower() for text in ([rows] if isinstance(rows, str) else rows) for name in text.split(",")]
     if unknown := [name for name in names if name not in TABLE_1]:
         raise MorelliError(f"Table 1 has no row {unknown[0]!r}. It has: {', '.join(TABLE_1)}.")
-    captions = {name: settings.pop(name) for name in ("captions", "captioner") if name in settings}
+    captions: dict[str, Any] = {name: settings.pop(name) for name in ("captions", "captioner") if name in settings}
     table = _Table(Collection.open(collection, store), settings, captions, workers, device)
     limit = max_hours if max_hours is not None else float("inf") if names else 1
     speed = _operations_per_second(device)
@@ -116,7 +116,7 @@ class _Table:
             references = self.versions(name, train=True)
         except BackboneUnavailable as error:
             return {"not_run": str(error)}
-        where = {"collection": self.collection.name, "store": self.collection.store.uri}
+        where: dict[str, Any] = {"collection": self.collection.name, "store": self.collection.store.uri}
         metrics = [evaluate(reference, split="test", **where).metrics for reference in references]
         return {
             "versions": references,

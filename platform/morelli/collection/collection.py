@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from morelli.collection.works import Problem, Split
+from morelli.collection.works import FIELDS, Problem, Split
 from morelli.errors import MorelliError
 from morelli.store.files import Store, StoreRoot
 from morelli.store.manifest import Manifest
@@ -63,6 +63,11 @@ class Collection:
     @property
     def folder(self) -> Store:
         return collection_folder(self.store, self.name)
+
+    @property
+    def public_attributes(self) -> list[str]:
+        """A class name is a value of its column, so an attribute of the user's is as private as that column."""
+        return [name for name in self.manifest.attributes if name in FIELDS or name in self.manifest.published]
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         return read_table(self.folder / "tables" / self.manifest.tables[name], columns)

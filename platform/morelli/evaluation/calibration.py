@@ -41,7 +41,7 @@ def confidence_threshold(confidence: Floats, right: NDArray[np.bool_], precision
     It goes by Wilson's lower bound at one standard error, so that a few lucky answers do not set it.
     """
     order = np.argsort(-confidence, kind="stable")
-    confidence, count = confidence[order], np.arange(1, len(order) + 1)
+    confidence, count = confidence[order], np.arange(1.0, len(order) + 1)
     bound, _ = wilson_interval(np.cumsum(right[order]) / count, count, z=1)
     ends_tie = np.append(confidence[1:] < confidence[:-1], True)[: len(order)]
     reached = np.flatnonzero((bound >= precision - 1e-9) & ends_tie)

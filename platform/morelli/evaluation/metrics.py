@@ -59,13 +59,13 @@ def macro_f1_interval(answers: Labels, labels: Labels) -> tuple[float, float]:
     return max(0, centre - 1.96 * float(error)), min(1, centre + 1.96 * float(error))
 
 
-def wilson_interval(rate: Share, count: int | NDArray[np.int64], z: float = 1.96) -> tuple[Share, Share]:
-    centre, spread = rate + z**2 / (2 * count), z * np.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
+def wilson_interval(rate: Share, count: Share, z: float = 1.96) -> tuple[Share, Share]:
+    centre, spread = rate + z**2 / (2 * count), z * (rate * (1 - rate) / count + z**2 / (4 * count**2)) ** 0.5
     return (centre - spread) / (1 + z**2 / count), (centre + spread) / (1 + z**2 / count)
 
 
 def davies_bouldin(vectors: Floats, labels: Sequence[str | None]) -> float | None:
-    """Equation 11 with p = 2: a cluster's dispersion is its root mean square distance, where scikit-learn takes the mean.
+    """Equation 11 with p = 2: dispersion is the root mean square distance, where scikit-learn takes the mean.
 
     Unlabelled rows are left out. None for fewer than two clusters, or if two have the same centre.
     """

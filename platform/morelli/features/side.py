@@ -49,6 +49,6 @@ def captions_of(collection: Collection, works: pa.Table, recipe: Recipe) -> Sequ
     name = name if name in works.column_names else headers.get(name, name)
     if name not in works.column_names or not any(column(collection.views, name)):
         raise MorelliError(
-            f"{collection.name} has no captions under {recipe.captions!r}. Ingest them with --column description=HEADER."
+            f"{collection.name} has no captions under {recipe.captions!r}. Ingest with --column description=HEADER."
         )
     return column(works, name)

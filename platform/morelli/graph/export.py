@@ -20,11 +20,11 @@ class GraphSummary(Record):
 def export_graph(
     *, collection: str | None = None, store: StoreRoot = None, out: str | os.PathLike[str] | None = None
 ) -> GraphSummary:
-    """Count the graph's nodes and edges, and write it to `out`."""
+    """Count the graph's nodes and edges, and write it to `out`. Private attributes are left out."""
     file = absolute(out) if out else None
     if file and not file.lower().endswith(".graphml"):
         raise MorelliError(f"Cannot write {file}: its name must end in .graphml.")
-    graph = build_graph(Collection.open(collection, store))
+    graph = build_graph(Collection.open(collection, store), only_public=True)
     if file:
         Store(file).write(_graphml(graph))
     return GraphSummary(nodes=graph.node_counts(), edges=graph.edge_counts(), file=file)

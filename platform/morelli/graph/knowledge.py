@@ -28,7 +28,8 @@ LONGEST_KEYWORD = 3
 _STOP_WORDS = ENGLISH_STOP_WORDS - {"two", "three", "four", "five", "last", "fire", "mill"}
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _SIZE = re.compile(
-    rf"\b(?:(?:diameter|diam\.?|height|width|length):? )?{_NUMBER}(?:(?: ?(?:cm|mm))? ?[x×] ?{_NUMBER}){{0,2}} ?(?:cm|mm|in|m)\b"
+    rf"\b(?:(?:diameter|diam\.?|height|width|length):? )?"
+    rf"{_NUMBER}(?:(?: ?(?:cm|mm))? ?[x×] ?{_NUMBER}){{0,2}} ?(?:cm|mm|in|m)\b"
     rf"|\b{_NUMBER}(?: ?[x×] ?{_NUMBER}){{1,2}}"
 )
 
@@ -59,10 +60,12 @@ class Graph:
         return Data(edge_index=edge_index, num_nodes=len(self.nodes), kind=kinds, name=names)
 
 
-def build_graph(collection: Collection) -> Graph:
+def build_graph(collection: Collection, only_public: bool = False) -> Graph:
     works = collection.works("train")
     index = {("work", id): at for at, id in enumerate(column(works, "id"))}
-    links = dict.fromkeys(_links(works, collection.manifest.attributes))
+    links = dict.fromkeys(
+        _links(works, collection.public_attributes if only_public else collection.manifest.attributes)
+    )
     edges = [[index.setdefault(node, len(index)) for node in link] for link in links]
     return Graph(list(index), np.array(edges, dtype=np.int64).reshape(-1, 2))
 
@@ -85,7 +88,7 @@ def technique_parts(works: pa.Table) -> dict[str, list[str | None]]:
 
 
 def material_and_support(technique: str) -> tuple[str | None, str | None]:
-    """The paper's support is the dimensions: "Oil on canvas, 73 x 92 cm" gives "oil on canvas" and "73x92cm"."""
+    """The paper's support is the size: "Oil on canvas, 73 x 92 cm" gives "oil on canvas" and "73x92cm"."""
     text = technique[:500].casefold()
     size = _SIZE.search(text)
     material = text[: size.start() if size else None].strip(" ,;:(-.")

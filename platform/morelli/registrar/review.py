@@ -106,12 +106,12 @@ def _opinions(
     """Opinions of each work, the features of each image, and notes."""
     keys, is_main = column(collection.views, "_key"), np.array(column(collection.views, "_view")) == 0
     if not classifiers:
-        features = cached_features(collection.store, keys)
-        if features is None:
+        cached = cached_features(collection.store, keys)
+        if cached is None:
             raise MorelliError(
                 f"{collection.name} has neither a model nor features. Run `morelli build` on its source."
             )
-        return {}, features, ["This collection has no model, so nothing is suggested."]
+        return {}, cached, ["This collection has no model, so nothing is suggested."]
     by_version, notes = {}, []
     for reference, version in {version.reference: version for version in classifiers.values()}.items():
         features = features_for(version, keys)

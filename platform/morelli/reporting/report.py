@@ -5,7 +5,6 @@ import os
 import jinja2
 
 from morelli.collection.collection import Collection, column
-from morelli.collection.works import FIELDS
 from morelli.errors import MorelliError
 from morelli.evaluation import paper
 from morelli.evaluation.scoring import answer_split, split_named
@@ -34,7 +33,7 @@ def report(
         raise MorelliError(f"Cannot write {file}: its name must end in .html.")
     classifiers = answering(opened, model)
     say("Writing the report")
-    public = [attribute for attribute in classifiers if attribute in (*FIELDS, *opened.manifest.published)]
+    public = [attribute for attribute in classifiers if attribute in opened.public_attributes]
     versions = {version.reference: version for version in classifiers.values()}
     answers = {reference: answer_split(version, name) for reference, version in versions.items()}
     scored = [attribute for attribute in public if attribute in answers[classifiers[attribute].reference].scores()]

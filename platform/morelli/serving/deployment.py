@@ -8,7 +8,6 @@ from ray import serve
 
 from morelli import cluster
 from morelli.collection.collection import Collection
-from morelli.collection.works import FIELDS
 from morelli.errors import MorelliError
 from morelli.models.answers import Prediction
 from morelli.models.promotion import answering
@@ -36,8 +35,7 @@ def application(arguments: Mapping[str, Any]) -> serve.Application:
 
 
 def public_classifiers(collection: Collection) -> dict[str, Version]:
-    """A class name is a value of its column, so an attribute of the user's is as private as that column."""
-    public = {*FIELDS, *collection.manifest.published}
+    public = collection.public_attributes
     classifiers = {name: version for name, version in answering(collection).items() if name in public}
     if not classifiers:
         raise MorelliError(f"All attributes of {collection.name} are private. Ingest it again with --publish COLUMN.")

@@ -1,6 +1,6 @@
 """Does context help? Single-task, MTL, KGM and `context` models on the same cached features, with several seeds.
 
-    python benchmarks/context.py [--collection NAME] [--split test] [--seeds 3] [--set epochs=8]
+    python benchmarks/ablation.py [--collection NAME] [--split test] [--seeds 3] [--set epochs=8]
 
 It uses the step loop in this process and publishes nothing. It prints a Markdown table: mean accuracy ± deviation.
 """
