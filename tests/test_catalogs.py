@@ -139,7 +139,7 @@ def test_any_text_gives_a_rectangular_table_or_a_message(text, name):
         ("b.jpg,Ships, at sea,Anne", "4 cells under 3 headers"),
         ("image,title,artist", "repeats the header"),
         ("gone.jpg,Lost,Anne", "no such file"),
-        ("a.jpg,Again,Anne", "repeats the work of row 2"),
+        ("a.jpg,One,Anne", "repeats the work of row 2"),
         (",No picture,Anne", "neither an image"),
     ],
 )
@@ -248,3 +248,22 @@ def test_museum_exports_are_read_and_their_damage_is_named():
     assert {330, 331, 332, 458, 459} <= {problem.row for problem in met.problems}
     assert len(met.works) + len(met.problems) == 999
     assert not [work["id"] for work in met.works if " cm" in work["id"]]
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(inspect):
+    result = inspect('image,title,artist\na.jpg,"Sun,Anne\nb.jpg,Moon,Bea\nc.jpg,Panel 12",Cy\n')
+    assert [work["author"] for work in result.works] == ["Anne", "Bea", "Cy"]
+
+
+def test_a_usual_header_over_other_content_is_not_mapped(inspect):
+    result = inspect(
+        "Image,Filename,Subset,Comments,Damage\n30 x 40 cm,a.jpg,Prints,insured,None\n", attribute="Damage"
+    )
+    assert result.columns == {"image": "Filename", "damage": "Damage"}
+    assert result.classes == {"damage": {"None": 1}}
+
+
+def test_different_works_under_one_id_are_not_merged(inspect):
+    result = inspect("id,image,title\nTEMP,a.jpg,Sun\nTEMP,b.jpg,Moon\n7,c.jpg,Star\n7,a.jpg,Sea\n")
+    assert [work["id"] for work in result.works] == ["a.jpg", "b.jpg", "7"]
+    assert "another title" in result.problems[0].reason

@@ -10,7 +10,7 @@ import torch
 
 import morelli
 from helpers import read_rows, save_pictures, snapshot, write_rows
-from morelli.collection.labels import MISSING
+from morelli.collection.labels import MISSING, Classes
 from morelli.models import recipes
 from morelli.models.attributes import AttributeHead
 from morelli.training import evidence
@@ -27,11 +27,19 @@ def test_evidence_carries_a_school_from_an_authors_other_works():
     head = AttributeHead(32, [3], recipes.Recipe(hidden=0))
     alone = (head.logits(features[500:])[0].argmax(1).numpy() == school[500:, 0]).mean()
     parts = (features[:400], features[400:500]), (given, school[400:500]), (names[:400], names[400:500])
-    head.evidence = evidence.fit_evidence(head, *parts)
+    head.evidence = evidence.fit_evidence(
+        head, [Classes(attribute="school", known=("a", "b", "c"), has_unknown=False)], *parts
+    )
     assert alone < 0.6 < 0.95 < (head.logits(features[500:])[0].argmax(1).numpy() == school[500:, 0]).mean()
     torch.testing.assert_close(
         head.logits(features[500:501])[0], head.logits(features[500:])[0][:1], atol=1e-3, rtol=1e-3
     )
+
+
+def test_only_timeframes_have_neighbours_and_in_the_order_of_time():
+    periods = Classes(attribute="timeframe", known=("0001-0050", "0051-0100", "50-1 BC"), has_unknown=True)
+    pairs = evidence._adjacent([periods.model_copy(update={"attribute": "type"}), periods]).T.tolist()
+    assert sorted(pairs) == [[4, 5], [4, 6], [5, 4], [6, 4]]
 
 
 def test_a_large_collection_keeps_every_author_in_the_evidence(monkeypatch):

@@ -1,5 +1,5 @@
+import dataclasses
 import io
-import re
 
 import numpy as np
 import pytest
@@ -12,10 +12,11 @@ import morelli
 from helpers import encoded, picture
 from morelli import cluster
 from morelli.collection.collection import Collection, column
-from morelli.features import cache, int8, precision
+from morelli.features import cache, int8, precision, stage
 from morelli.features.precision import best_precision, cosines
 from morelli.features.runtime import load_runtime
 from morelli.models.pretrained import stored_backbone
+from morelli.models.versions import Version
 from morelli.store.files import Store
 
 JPEGS = [encoded(picture(seed)) for seed in range(6)]
@@ -87,12 +88,9 @@ def test_an_interrupted_stage_resumes(source, monkeypatch):
     np.testing.assert_allclose(cache.read_features(shards, keys), direct, atol=2e-3)
 
 
-def test_another_runtime_is_checked_before_it_answers(built, painted, monkeypatch):
-    from morelli.features import stage
-
-    version = built / "collections/sample/models/mtl/1/manifest.json"
-    version.write_text(re.sub(r'"precision": "\w+"', '"precision": "int8"', version.read_text()))
-    assert morelli.predict(painted / "images/000.jpg")[0].predictions
+def test_another_runtime_answers_only_if_it_reproduces_the_features(built, monkeypatch):
+    version = Version.open(Collection.open(), "mtl")
+    version = dataclasses.replace(version, manifest=version.manifest.model_copy(update={"precision": "int8"}))
+    assert stage.precision_for(version, gpu=True) == "bf16"
     monkeypatch.setattr(stage, "MIN_COSINE", 1.1)
-    with pytest.raises(morelli.MorelliError, match="trained on int8 features"):
-        morelli.predict(painted / "images/000.jpg")
+    assert stage.precision_for(version, gpu=True) == "int8"

@@ -135,6 +135,11 @@ def test_what_is_no_picture_is_rejected(data):
         clean_image(data)
 
 
+def test_samples_without_a_set_range_are_rejected_and_not_blanked():
+    with pytest.raises(ImageError, match="8 or 16 bits"):
+        clean_image(encoded(Image.new("F", (40, 40), 0.5), "TIFF"))
+
+
 SMALL = [encoded(picture(4, (40, 30)), format) for format in ("JPEG", "PNG", "TIFF", "WEBP", "JPEG2000", "GIF", "BMP")]
 
 

@@ -7,6 +7,7 @@ import morelli
 from helpers import read_rows, snapshot, write_rows
 from morelli import MorelliError
 from morelli.collection.collection import Collection
+from morelli.collection.works import ATTRIBUTES
 from morelli.features import int8
 from morelli.models import recipes
 from morelli.models.pretrained import stored_backbone
@@ -115,3 +116,10 @@ def test_predict_answers_once_a_file_in_order_and_names_a_bad_one(built, source)
     assert morelli.predict(source / "images/002.jpg", top=2) == [answers[3]]
     schools = {str(source / row["image"]): row["school"] for row in read_rows(source / "catalog.csv")}
     assert sum(a.predictions["school"][0].label == schools[a.image] for a in answers if not a.error) > 140
+
+
+def test_a_column_that_is_taken_out_stays_out_and_is_no_longer_served(built, painted):
+    quick = {"recipe": "tiny", "model": "mtl", "report": False}
+    assert "school" not in morelli.build(painted, "sample", column="school=", **quick).served
+    assert "school" not in morelli.build(painted, "sample", **quick).served
+    assert morelli.build(painted, "sample", column="", **quick).served == dict.fromkeys(ATTRIBUTES, "mtl@1")

@@ -137,3 +137,47 @@ def test_archives_and_entries_over_their_limits_are_refused(tmp_path, monkeypatc
     monkeypatch.setattr(locations, "MAX_ARCHIVE_BYTES", 10**5)
     with pytest.raises(MorelliError, match="unpacks to more than"):
         morelli.inspect(tmp_path / "a.zip")
+
+
+def test_a_row_without_an_image_takes_none_that_is_anothers(tmp_path):
+    save_pictures(tmp_path, ["2019/a.jpg", "12-345.jpg"])
+    result = morelli.inspect(
+        write_rows(tmp_path / "c.csv", [{"id": 1, "image": "2019/a.jpg"}, {"id": 2019}, {"id": 12}])
+    )
+    assert [problem.id for problem in result.problems] == ["2019", "12"]
+
+
+def test_images_are_found_in_a_folder_that_was_renamed(tmp_path):
+    save_pictures(tmp_path / "scans", ["a.jpg", "b.jpg"])
+    catalog = write_rows(tmp_path / "c.csv", [{"image": "../images/a.jpg"}, {"image": "C:\\2020\\b.jpg"}])
+    assert [work["id"] for work in morelli.inspect(catalog).works] == ["scans/a.jpg", "scans/b.jpg"]
+
+
+def test_each_split_folder_may_have_its_own_table(tmp_path):
+    save_pictures(tmp_path, ["train/1.jpg", "test/1.jpg"])
+    for split in ("train", "test"):
+        write_rows(tmp_path / split / "metadata.csv", [{"file_name": "1.jpg"}])
+    assert {work["id"]: work["split"] for work in morelli.inspect(tmp_path).works} == {
+        "train/1.jpg": "train",
+        "test/1.jpg": "test",
+    }
+
+
+def test_stray_files_and_morellis_own_do_not_change_the_classes(tmp_path):
+    folder = tmp_path / "art"
+    save_pictures(folder, [f"images/{kind}/{number}.jpg" for kind in ("a", "b", "Unsorted") for number in range(15)])
+    (folder / "logo.jpg").write_bytes(encoded(picture(99)))
+    (folder / "meta.json").write_text('{"id": "set-1", "title": "My pictures"}')
+    morelli.build(folder, "art", recipe="tiny", model="mtl", report=False)
+    morelli.review(out=folder / "suggestions.xlsx")
+    morelli.embed(out=folder / "embeddings.parquet")
+    assert morelli.inspect(folder).classes == {"type": {"a": 15, "b": 15}}
+
+
+def test_a_zip_from_macos_keeps_its_accents(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("DXXrer/a.jpg", encoded(picture()))
+        archive.writestr("Goya/b.jpg", encoded(picture(1)))
+    (tmp_path / "a.zip").write_bytes((tmp_path / "a.zip").read_bytes().replace(b"DXXrer", "Dürer".encode()))
+    assert set(morelli.inspect(tmp_path / "a.zip").classes["type"]) == {"Dürer", "Goya"}
+    assert morelli.ingest(tmp_path / "a.zip", "mac").works == 2

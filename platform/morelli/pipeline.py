@@ -12,7 +12,7 @@ from morelli.errors import MorelliError
 from morelli.features.stage import embed_collection
 from morelli.models import recipes
 from morelli.models.pretrained import stored_backbone
-from morelli.models.promotion import Serving, promote
+from morelli.models.promotion import Serving, promote_for_build
 from morelli.progress import say
 from morelli.store.files import Store, StoreRoot, digest
 from morelli.training.plan import NothingToLearn
@@ -59,8 +59,7 @@ def build(
     else:
         version, embedded = run.reuse(device) or run.train(workers, device)
         trained, notes = Trained.of(version, run.context.plan.notes), run.context.plan.notes
-        if version.reference not in Serving.of(collection).promoted:  # else a later choice of the user's stands
-            promote(version.reference, collection=name, store=store)
+        promote_for_build(version)
     written = _report(collection, trained) if report and trained else None
     facts = dict(ingested) | {"notes": [*ingested.notes, *notes]}
     return Built(**facts, embedded=embedded, trained=trained, served=Serving.of(collection).classifiers, report=written)

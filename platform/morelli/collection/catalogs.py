@@ -11,7 +11,7 @@ from typing import Any
 from morelli.collection.columns import header_key, header_score
 from morelli.collection.delimited import ROWS_BEFORE_HEADER, mark_torn_rows, read_delimited
 from morelli.collection.images import is_image_name
-from morelli.collection.works import Catalog, Row, SourceOptions
+from morelli.collection.works import SUGGESTED_BY, Catalog, Row, SourceOptions
 from morelli.errors import MorelliError
 
 MAX_CATALOG_BYTES = 2 * 2**30
@@ -156,6 +156,8 @@ def _from_workbook(name: str, data: bytes, wanted: str | None, named: Sequence[s
         if rows
     }
     best = [title for title, score in scores.items() if score == max(scores.values())] or titles[:1]
+    if own := [title for title in scores if SUGGESTED_BY in sheets[title][0]]:  # a workbook of Morelli's, handed back
+        best = own
     if len(best) > 1:
         raise MorelliError(f"{name}: the sheets {', '.join(best)} could each be the catalog. Choose one with --sheet.")
     rows = (Row(number, list(map(as_text, cells))) for number, cells in enumerate(sheets[best[0]], start=1))

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from morelli.collection.works import FIELDS, Problem, Split
+from morelli.collection.works import FIELDS, Problem, SourceOptions, Split
 from morelli.errors import MorelliError
 from morelli.store.files import Store, StoreRoot
 from morelli.store.manifest import Manifest
@@ -19,6 +19,7 @@ from morelli.store.shards import Shards, read_table
 class CollectionManifest(Manifest):
     source: str
     works: int
+    options: SourceOptions = SourceOptions()
     columns: dict[str, str]  # field to header
     attributes: list[str]
     published: list[str]
@@ -68,6 +69,9 @@ class Collection:
     def public_attributes(self) -> list[str]:
         """A class name is a value of its column, so an attribute of the user's is as private as that column."""
         return [name for name in self.manifest.attributes if name in FIELDS or name in self.manifest.published]
+
+    def has_column_for(self, attribute: str) -> bool:
+        return attribute in self.manifest.columns or (attribute == "timeframe" and "date" in self.manifest.columns)
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         return read_table(self.folder / "tables" / self.manifest.tables[name], columns)

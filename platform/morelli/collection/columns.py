@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from morelli.collection.images import is_image_name
-from morelli.collection.works import FIELDS, Catalog
+from morelli.collection.works import FIELDS, SPLIT_NAMES, Catalog
 from morelli.errors import MorelliError
 
 # In order of preference. Case, accents, spaces and punctuation do not matter.
@@ -17,7 +17,7 @@ USUAL_HEADERS = {
     "image": "image, image file, image path, image filename, image name, filename, file, file path, path, images, "
     "image url, primary image, image link, iiif url, iiif, photo, picture, bild, thumbnail url",
     "title": "title, object title, artwork title, work title, titel, titre, titolo, titulo",
-    "description": "description, comment, comments, label text, caption, beschreibung, beschrijving",
+    "description": "description, label text, caption, beschreibung, beschrijving",
     "author": "author, artist, artist name, artist display name, artist title, creator, creator name, maker, "
     "primary maker, painter, artists, artist/maker, kunstler, kunstenaar, auteur, artiste, autor, autore",
     "type": "type, genre, artwork type, artwork type title, object type, work type, classification, object name, "
@@ -32,6 +32,7 @@ USUAL_HEADERS = {
 # Columns that keep "Workshop of" or "after" apart from the name.
 QUALIFIER_HEADERS = "artist prefix, artist suffix, artist role, creator role, attribution qualifier, creator qualifier"
 ROWS_TO_SAMPLE = 200
+_NO_FILE = re.compile(r"yes|no|y|n|x|true|false|ja|nein|oui|non|.*\d ?(?:cm|mm|in\.?)\)?", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
@@ -81,6 +82,7 @@ def map_columns(catalog: Catalog, overrides: Mapping[str, str]) -> dict[str, int
     for field, usual in _USUAL.items():
         accepted = [*usual, *(f"{key}1" for key in usual)] if field == "image" else usual
         found = [index for key in accepted for index, other in enumerate(keys) if other == key and index not in taken]
+        found = [index for index in found if _may_hold(field, _sample(catalog, index))]
         if found and field not in overrides:
             columns[field] = next((index for index in found if any(row.cells[index] for row in catalog.rows)), found[0])
     if "image" not in columns and "image" not in overrides and (index := _column_of_images(catalog)) is not None:
@@ -88,9 +90,20 @@ def map_columns(catalog: Catalog, overrides: Mapping[str, str]) -> dict[str, int
     return {field: columns[field] for field in FIELDS if field in columns}
 
 
+def _sample(catalog: Catalog, index: int) -> list[str]:
+    return [cell for row in catalog.rows[:ROWS_TO_SAMPLE] if (cell := row.cells[index].strip())]
+
+
+def _may_hold(field: str, cells: Sequence[str]) -> bool:
+    """A header can mislead: a Subset of "Prints" is no split, and an Image of "30 x 40 cm" or "Yes" no file."""
+    if field == "split":
+        return not cells or any(cell.casefold() in SPLIT_NAMES for cell in cells)
+    return field != "image" or sum(bool(_NO_FILE.fullmatch(cell)) for cell in cells) <= len(cells) / 2
+
+
 def _column_of_images(catalog: Catalog) -> int | None:
     for index in range(len(catalog.headers)):
-        cells = [cell for row in catalog.rows[:ROWS_TO_SAMPLE] if (cell := row.cells[index].strip())]
+        cells = _sample(catalog, index)
         if sum(map(is_image_name, cells)) > len(cells) / 2:
             return index
     return None

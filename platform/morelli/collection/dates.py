@@ -53,6 +53,10 @@ _MOMENT = re.compile(
     r"(?: ?(?P<era>b\.? ?c|a\.? ?d|c\.?e)(?:\.?e)?\b\.?)?"
 )
 _JOINER = re.compile(r"\s*(?:-|/|to|or|and|until)\s*(?:c\.?|ca\.?|circa|about|a\.? ?d\.?|\?)?\s*")
+_UNDATED = re.compile(
+    r"(?:n\. ?d\b|undated|no date|date (?:not known|unknown)).*\b(?:acq|acc|purch|bought|gift|given|beq)"
+)
+_NUMBERING = re.compile(r"\b(?:plate|pl|no|nr|number|folio|fol|page|p|vol|cat)\b\.? ?\d+")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _CALENDAR_DATES = [
@@ -66,6 +70,8 @@ _CALENDAR_DATES = [
 def parse_years(date: str) -> Years | None:
     """The years of the first date in a text: "1828, exhibited 1830" is 1828. None if it has none that is certain."""
     text = _normalised(date)
+    if _UNDATED.match(text):  # a year after that is of something else, such as the purchase
+        return None
     moments = list(_MOMENT.finditer(text))
     for first, second in zip(moments, [*moments[1:], None], strict=False):
         last = second if second and _JOINER.fullmatch(text[first.end() : second.start()]) else None
@@ -99,6 +105,7 @@ def _normalised(date: str) -> str:
     text = re.sub(r"[\[\]()?]|\ba\.? ?h\.? ?\d+(?:-\d+)?/?|\d+ ?a\.? ?h\b\.?/?", "", " ".join(text.split()))  # Hijri
     text = _ORDINAL_WORD.sub(lambda word: f"{_ORDINALS.index(word[0]) + 1}th", text)
     text = re.sub(r"(?<=th )3th|(?<=last )3th", "third", text)  # the last third, not the third of something
+    text = re.sub(r"\b(1[0-9]{2}|20[0-9])-(?![ \w])", r"\g<1>0s", _NUMBERING.sub("", text))  # a library's [185-]
     for pattern in _CALENDAR_DATES:
         text = pattern.sub(r"\1", text)
     return re.sub(r"\b(\d{1,2}),(\d{3})\b", r"\1\2", text)

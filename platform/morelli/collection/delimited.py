@@ -7,10 +7,12 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from morelli.collection.columns import ROWS_TO_SAMPLE, header_score
+from morelli.collection.images import is_image_name
 from morelli.collection.works import Row
 
 SEPARATORS = ",\t;|"
 ROWS_BEFORE_HEADER = 50
+WIDE = 8  # columns; the lines of one cell do not each have this many separators by chance
 
 
 def read_delimited(text: str, named: Sequence[str]) -> list[Row]:
@@ -34,13 +36,21 @@ def _records(lines: list[str], separator: str) -> Iterator[Row]:
         reader = csv.reader(rest, delimiter=separator, strict=True, skipinitialspace=True)
         try:
             for cells in reader:
-                number += 1
-                yield Row(number, cells)
-                position = start + reader.line_num
+                spanned, position = lines[position : start + reader.line_num], start + reader.line_num
+                for row in (len(spanned) > 1 and _separate_rows(spanned, separator)) or [cells]:
+                    number += 1
+                    yield Row(number, row)
         except csv.Error:
             number += 1
             yield _with_stray_quotes(number, lines[position].rstrip("\r\n"), separator)
             position += 1
+
+
+def _separate_rows(lines: list[str], separator: str) -> list[list[str]] | None:
+    """The rows that two stray quotes, such as a title's and an inch mark, made one cell of. None for a real cell."""
+    rows = [line.rstrip("\r\n").split(separator) for line in lines]
+    look_alike = len({len(row) for row in rows}) == 1
+    return rows if look_alike and (len(rows[0]) >= WIDE or all(any(map(is_image_name, row)) for row in rows)) else None
 
 
 def _with_stray_quotes(number: int, line: str, separator: str) -> Row:

@@ -195,6 +195,8 @@ def _shrink_with_vips(file: IO[bytes]) -> _Shrunk:
         raise ImageError(f"{NOT_AN_IMAGE}, or one whose header is truncated or of a rare kind") from error
     if not image.get("vips-loader").startswith(_VIPS_LOADERS):
         raise ImageError(NOT_AN_IMAGE)
+    if image.format not in ("uchar", "ushort") and image.interpretation not in ("scrgb", "lab", "labs"):
+        raise ImageError("its 32-bit or signed samples have no set range; save it with 8 or 16 bits")
     size = (image.width, image.height)
     width, height = _clean_size(*size)
     profile = image.get("icc-profile-data") if image.get_typeof("icc-profile-data") else None

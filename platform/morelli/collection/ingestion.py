@@ -17,7 +17,7 @@ from morelli.collection.sources import read_source
 from morelli.collection.splits import Candidate, assign_splits
 from morelli.collection.works import SPLITS, TEXT_FIELDS, Problem, SourceOptions, Split, Work
 from morelli.errors import MorelliError
-from morelli.store.files import Store, StoreRoot
+from morelli.store.files import Store, StoreRoot, absolute
 from morelli.store.manifest import Record
 from morelli.store.shards import write_table
 
@@ -36,10 +36,17 @@ class Ingested(Record):
 
 def ingest(source: str | os.PathLike[str], name: str, *, store: StoreRoot = None, **options: Any) -> Ingested:
     """Read a folder, zip or catalog into the collection `name`. `options` are those of SourceOptions."""
-    root, settings = Store.at(store), SourceOptions.checked(options)
-    folder = collection_folder(root, name)
+    folder = collection_folder(Store.at(store), name)
     before = Collection.open(name, store) if (folder / "manifest.json").exists() else None
+    # Forgetting them could make a hidden column public again. They say nothing about another source.
+    is_same_source = before is not None and before.manifest.source == absolute(source)
+    earlier = before.manifest.options.model_dump(exclude_defaults=True) if before and is_same_source else {}
+    settings = SourceOptions.checked(earlier | options)
+    if settings.images and not is_url(settings.images):
+        settings = settings.model_copy(update={"images": absolute(settings.images)})
     read = read_source(source, settings)
+    if kept := [f"--{option.replace('_', '-')}" for option in earlier if option not in options]:
+        read.notes.append(f"Read with the earlier {', '.join(kept)}. An empty value clears one.")
     if not read.has_images:
         raise MorelliError(" ".join(read.notes))
     hosts = [*settings.allow_host, *filter(is_url, [settings.images or ""])]
@@ -60,6 +67,7 @@ def ingest(source: str | os.PathLike[str], name: str, *, store: StoreRoot = None
     manifest = CollectionManifest(
         source=read.location,
         works=len(works),
+        options=settings,
         columns=read.columns,
         attributes=read.attributes,
         published=read.published,

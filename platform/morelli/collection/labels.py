@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from morelli.collection.works import ATTRIBUTES
+from morelli.collection.works import ATTRIBUTES, FIELDS
 from morelli.store.manifest import Record
 
 MISSING = -1  # no label: left out of the loss and of every score
@@ -22,6 +22,7 @@ _NOTHING = re.compile(
     r"[\W_]*(?:|unknown|not known|unidentified|undetermined|unspecified|not recorded|not assigned|none|null|nan|n/?a"
     r"|n\.a|n\.d|tbd|unbekannt|inconnue?|onbekend)[\W_]*|#(?:ref!|value!|name\?|div/0!)"
 )
+_NO_NUMBER = re.compile(r"temp(?:orary)?|no (?:number|no\.?|id)|unnumbered|unaccessioned|pending|s\. ?n\.?")
 _WHO = r"(?:artist|artiste|author|creator|maker|painter|master|photographer|kunstler|künstler)"
 _NAMELESS = r"(?:unknown|not known|unidentified|unattributed|anon(?:ymous|yme?|iem|imo)?|anónimo|inconnu|unbekannter)"
 _NOBODY = re.compile(rf"\W*(?:{_WHO}\W+)?{_NAMELESS}(?:\W+{_WHO})?(?:\(?s\)?)?\W*")
@@ -57,6 +58,10 @@ def label_key(label: str) -> str:
 def is_missing(label: str, attribute: str) -> bool:
     """Whether a cell says only that nobody knows. "Unknown Master, Italian" says more, and is a label."""
     text = label.casefold()
+    if text == "none":  # of a column such as Damage, that is an answer
+        return attribute in FIELDS
+    if attribute == "id" and _NO_NUMBER.fullmatch(text):
+        return True
     return bool(_NOTHING.fullmatch(text) or (attribute == "author" and _NOBODY.fullmatch(text)))
 
 

@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote_to_bytes
@@ -108,7 +108,10 @@ def _in_zip(location: str) -> Iterator[File]:
             f"{location} unpacks to more than {MAX_ARCHIVE_BYTES // 2**30} GiB. Split it, or use a folder."
         )
     for entry in entries:
-        name = entry.filename.replace("\\", "/").removeprefix("./")
+        name = entry.filename
+        with suppress(UnicodeError):  # macOS writes UTF-8 names without the flag that says so
+            name = name if entry.flag_bits & 0x800 else name.encode("cp437").decode()
+        name = name.replace("\\", "/").removeprefix("./")
         yield File(f"zip://{entry.filename}::{location}", name, f"{entry.file_size}-{entry.CRC}")
 
 

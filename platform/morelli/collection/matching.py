@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from urllib.parse import quote, unquote
 
 from morelli.collection.images import is_image_name
@@ -43,10 +44,27 @@ class ImageFinder:
             if is_image_name(file.name) or "." not in file.name:
                 self.by_stem[_fold(_stem(file.name.rpartition("/")[2]))].append(file)
         self.by_tail: dict[str, dict[str, list[File]]] = {}
+        self.ignores_folders = False
 
-    def names(self, cell: str) -> list[str]:
-        """The one or several images that a cell names."""
+    def allow_moved_folder(self, names: Iterable[str]) -> None:
+        """If no path of a catalog's leads to a file, its images have moved, and a file's name alone may find it."""
+        self.ignores_folders = False
+        self.ignores_folders = bool(self.by_stem) and not any(
+            name in self.by_name or self._matches(name) for name in names
+        )
+
+    def found(self, names: Iterable[str]) -> set[File]:
+        files = set()
+        for name in names:
+            with suppress(NoImage):
+                files.add(self.find(name))
+        return files
+
+    def names(self, cell: str, beside: str) -> list[str]:
+        """The one or several images that a cell names. `beside` is the catalog's own place in the folder."""
         cell = cell.strip()
+        if f"{beside}/{cell}" in self.by_name:
+            return [f"{beside}/{cell}"]
         if cell in self.by_name or (_BETWEEN_PATHS.search(cell) and not is_url(cell) and self._matches(cell)):
             return [cell]
         return [
@@ -71,6 +89,7 @@ class ImageFinder:
     def _matches(self, name: str) -> list[File]:
         """Files whose path ends as `name` does, in any case. Failing those, the same picture in another format."""
         path = posixpath.normpath(_fold(name).replace("\\", "/"))
+        path = path.rpartition("/")[2] if self.ignores_folders else path
         tails = self._tails(_stem(path.rpartition("/")[2]))
         is_absolute = path.startswith("/") or ":/" in path
         for wanted in (path, _stem(path)):
@@ -132,7 +151,8 @@ def _readings(path: str) -> Iterable[str]:
     yield stem
     for gap in reversed(list(re.finditer(r"[-_ .]+\(?", stem))):
         number, view = stem[: gap.start()], stem[gap.end() :]
-        # A suffix of digits is a view only if it is set off by a mark that the number itself does not use.
-        if re.match(r"[^\W\d_]{3}", view) or "(" in gap[0] or not set(gap[0]) & {".", *number}:
+        # Digits are a view only if they are few, and set off by a mark that the number itself does not use.
+        is_counter = len(view) <= 2 and not set(gap[0]) & {".", *number}
+        if is_counter or "(" in gap[0] or re.match(r"[^\W\d_]{3}", view):
             yield number
     yield folder.rpartition("/")[2]

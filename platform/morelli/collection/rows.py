@@ -6,14 +6,19 @@ from dataclasses import dataclass, field
 
 from morelli.collection import columns, dates, labels
 from morelli.collection.matching import ImageFinder, NoImage, match_accession_numbers
-from morelli.collection.works import ATTRIBUTES, FIELDS, Catalog, File, Problem, Row, SourceOptions, Split, Work
+from morelli.collection.works import (
+    ATTRIBUTES,
+    FIELDS,
+    SPLIT_NAMES,
+    Catalog,
+    File,
+    Problem,
+    Row,
+    SourceOptions,
+    Split,
+    Work,
+)
 from morelli.errors import MorelliError
-
-SPLIT_NAMES: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 @dataclass
@@ -71,10 +76,15 @@ class RowReader:
         image_columns = (
             columns.image_columns(self.catalog, self.column_of["image"]) if "image" in self.column_of else []
         )
-        by_number = match_accession_numbers(map(self._id, rows), files) if "id" in self.column_of else {}
+        beside = self.catalog.name.rpartition("/")[0]
+        named = [[name for at in image_columns for name in finder.names(row.cells[at], beside)] for row in rows]
+        finder.allow_moved_folder(name for names in named for name in names)
+        by_number = {}
+        if "id" in self.column_of and not all(named):
+            taken = finder.found(name for names in named for name in names)
+            by_number = match_accession_numbers(map(self._id, rows), [file for file in files if file not in taken])
         first_position = sum(len(catalog.rows) for catalog in source.catalogs)
-        for position, row in enumerate(rows, start=first_position):
-            names = [name for index in image_columns for name in finder.names(row.cells[index])]
+        for position, (row, names) in enumerate(zip(rows, named, strict=True), start=first_position):
             if row.damage:
                 self._reject(row, names[0] if names else None, row.damage)
             else:
@@ -132,6 +142,9 @@ class RowReader:
 
 def _merge(work: Work, view: Work, attributes: Sequence[str]) -> str | None:
     """Add a further row with the same id to its work, or say why not."""
+    titles = [labels.label_key(each.fields.get("title", "")) for each in (work, view)]
+    if titles[0] not in titles[1] and titles[1] not in titles[0]:  # "Sun" and "Sun (detail)" are one work
+        return f"row {work.row} of {work.catalog} has the same id but another title"
     for name in attributes:
         ours, theirs = work.fields.get(name), view.fields.get(name)
         if ours and theirs and labels.label_key(ours) != labels.label_key(theirs):

@@ -10,12 +10,14 @@ from morelli.collection import catalogs, columns
 from morelli.collection.images import is_image_name
 from morelli.collection.locations import Originals, file_at, is_folder, is_url, list_files
 from morelli.collection.matching import ImageFinder
-from morelli.collection.rows import SPLIT_NAMES, RowReader, Source, settle_labels
-from morelli.collection.works import SUGGESTED_BY, Catalog, File, Problem, Row, SourceOptions, Split
+from morelli.collection.rows import RowReader, Source, settle_labels
+from morelli.collection.works import SPLIT_NAMES, SUGGESTED_BY, Catalog, File, Problem, Row, SourceOptions, Split
 from morelli.errors import FetchError, ImageError, MorelliError
 from morelli.store.files import absolute, filesystem
 
 MOST_CATALOGS = 20  # more tables than this beside the images are one for each image
+OWN_HEADERS = {SUGGESTED_BY, "catalog says", "other id", "embedding"}  # of the tables that Morelli writes
+NO_CLASS = {"unlabelled", "unlabeled", "unsorted", "uncatalogued", "uncategorized", "uncategorised", "unclassified"}
 
 
 def read_source(location: str | os.PathLike[str], options: SourceOptions) -> Source:
@@ -91,8 +93,10 @@ def _catalogs_among(
                 options.column and columns.header_score(catalog.headers, _named_headers(options)) > 0
             ):
                 raise catalogs.NotACatalog(f"{file.name} has no column of images or accession numbers; see --column.")
-            if {SUGGESTED_BY, "catalog says", "other id"} & set(catalog.headers):
+            if OWN_HEADERS & set(catalog.headers):
                 raise catalogs.NotACatalog(f"{file.name} is Morelli's own output.")
+            if len(catalog.rows) == 1 and "image" not in columns.map_columns(catalog, {}):
+                raise catalogs.NotACatalog(f"{file.name} holds one record, and names no image.")
             found.append(catalog)
         except catalogs.NotACatalog as reason:
             notes.append(f"Not read as the catalog: {reason}")
@@ -103,7 +107,9 @@ def _catalogs_among(
 
 
 def _split_of(name: str) -> Split | None:
-    words = re.findall(r"[a-z]+", name.rpartition("/")[2].lower())[:-1]
+    """From the table's name, or else its folder's: semart_val.csv, val/metadata.csv."""
+    folder, _, stem = name.lower().rpartition(".")[0].rpartition("/")
+    words = [*re.findall(r"[a-z]+", stem), folder.rpartition("/")[2]]
     return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
 
 
@@ -117,11 +123,13 @@ def _from_folders(files: Sequence[File], source: Source) -> Catalog:
     paths = [file.name.split("/")[:-1] for file in images]
     splits = [next((part for part in path if part.lower() in SPLIT_NAMES), "") for path in paths]
     paths = [[part for part in path if part != split] for path, split in zip(paths, splits, strict=True)]
-    levels = (set(level) for level in zip(*paths, strict=False))
+    levels = (set(level) for level in zip(*filter(None, paths), strict=False))
     shared = len(list(takewhile(lambda level: len(level) == 1, levels)))  # the folder that a zip unpacks to is no class
     table = {
         "image": [file.name for file in images],
-        "folder": ["".join(path[shared : shared + 1]) for path in paths],
+        "folder": [
+            "".join(part for part in path[shared : shared + 1] if part.lower() not in NO_CLASS) for path in paths
+        ],
         "split": splits,
     }
     table = {header: cells for header, cells in table.items() if any(cells)}

@@ -9,6 +9,11 @@ from morelli.store.manifest import Record
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+SPLIT_NAMES: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 ATTRIBUTES = ("type", "school", "timeframe", "author")
 TEXT_FIELDS = ("title", "description", "author", "type", "school", "timeframe", "date", "technique")
 FIELDS = ("id", "image", *TEXT_FIELDS, "split")

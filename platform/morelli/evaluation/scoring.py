@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from morelli.collection.collection import Collection, column
 from morelli.collection.copies import copy_pairs
-from morelli.collection.rows import SPLIT_NAMES
-from morelli.collection.works import Split
+from morelli.collection.works import SPLIT_NAMES, Split
 from morelli.errors import MorelliError
 from morelli.evaluation.metrics import Floats, Labels, score_attributes
 from morelli.features.cache import cached_features

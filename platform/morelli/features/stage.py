@@ -1,6 +1,7 @@
 """Features for a collection, at the best precision of the hardware, or at one that a trained version accepts."""
 
 import io
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,12 +10,12 @@ import pyarrow.parquet as pq
 
 from morelli import cluster
 from morelli.collection.collection import Collection, column
-from morelli.errors import MorelliError
 from morelli.features.cache import as_features, embed_missing, feature_folder, read_features
 from morelli.features.precision import MIN_COSINE, PROBE_IMAGES, best_precision, cosines
 from morelli.features.runtime import Features, load_runtime, usable_cpus
 from morelli.models.architecture import Precision, StoredBackbone
 from morelli.models.versions import Version
+from morelli.progress import say
 from morelli.store.shards import Shards, read_table
 
 PROBES_FILE = "probes.parquet"
@@ -56,16 +57,12 @@ def precision_for(version: Version, gpu: bool) -> Precision:
     images, expected = column(probes, "image"), as_features(column(probes, "features"))
     trained_on = version.manifest.precision
     candidates: list[Precision] = [best_precision(version.backbone, images, gpu), "fp32"]
-    for precision in dict.fromkeys(candidates):
-        if precision == trained_on:
-            return precision
+    for precision in itertools.takewhile(lambda candidate: candidate != trained_on, dict.fromkeys(candidates)):
         runtime = load_runtime(version.backbone, precision, usable_cpus(), gpu and cluster.has_local_gpu())
         if cosines(runtime(images), expected).min() >= MIN_COSINE:
             return precision
-    raise MorelliError(
-        f"{version.reference} was trained on {trained_on} features, and no runtime on this machine comes within "
-        f"cosine {MIN_COSINE} of them. Use the kind of hardware that trained it, or train it again here."
-    )
+        say(f"{precision} does not reproduce the {trained_on} features of {version.reference}, so it is not used.")
+    return trained_on  # any CPU can run any of them, if slowly
 
 
 def features_for(version: Version, keys: Sequence[str]) -> Features:

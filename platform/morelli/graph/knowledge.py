@@ -5,6 +5,7 @@ and each author to a school.
 """
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -52,8 +53,10 @@ class Graph:
     def data(self) -> "Data":
         """As torch-geometric holds it: undirected, with each node's `kind` and `name`."""
         import torch
-        from torch_geometric.data import Data
-        from torch_geometric.utils import to_undirected
+
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of its own use of torch.jit
+            from torch_geometric.data import Data
+            from torch_geometric.utils import to_undirected
 
         edge_index = to_undirected(torch.from_numpy(self.edges).T, num_nodes=len(self.nodes))
         kinds, names = [kind for kind, _ in self.nodes], [name for _, name in self.nodes]

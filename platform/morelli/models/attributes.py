@@ -63,7 +63,7 @@ class AttributeHead(nn.Module):
         return self._classify(embedding), None if self.projection is None else self.projection(embedding).float()
 
     def standardised(self, inputs: Tensor) -> Tensor:
-        return (inputs[:, : self.width].float() - self.mean) / self.scale
+        return (inputs[:, : self.width] - self.mean).div_(self.scale)
 
     def _embed(self, inputs: Tensor) -> Tensor:
         features = self.standardised(inputs)
@@ -83,9 +83,9 @@ class AttributeHead(nn.Module):
     @torch.no_grad()
     def logits(self, inputs: Tensor) -> list[Tensor]:
         chunks = []
-        for embedding in map(self.embeddings, inputs.split(CHUNK)):
-            logits = self._classify(embedding)
-            chunks.append(logits if self.evidence is None else self.evidence(embedding, logits))
+        for chunk in inputs.split(CHUNK):
+            logits = self._classify(self.embeddings(chunk))
+            chunks.append(logits if self.evidence is None else self.evidence(self.standardised(chunk), logits))
         return [torch.cat(parts) for parts in zip(*chunks, strict=True)]
 
     def probabilities(self, inputs: Tensor) -> list[Tensor]:

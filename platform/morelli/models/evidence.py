@@ -2,7 +2,8 @@
 
 Kernel ridge regression over the training works gives each class a score, and each author too, however rare. The graph
 then turns a belief about the author into one about the school, the period and the type, which is what makes the four
-answers agree. Each attribute's logits are a weighted sum of the head's own and these.
+answers agree. Each attribute's logits are a weighted sum of the head's own and these, and a timeframe then gains
+from the probability of the two beside it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,18 +12,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-SHARPNESS = 1.5  # of the kernel, exp(SHARPNESS * (cosine - 1))
+SHARPNESS = 1.25  # of the kernel, exp(SHARPNESS * (cosine - 1))
 TERMS = ("head", "similar works", "through the author", "class frequency")
 
 
 class Evidence(nn.Module):
-    centre: Tensor  # of the embeddings
+    centre: Tensor  # of the standardised features
+    basis: Tensor  # their principal directions
     memory: Tensor  # the training works, as `describe` gives them
     coefficients: Tensor  # works x (classes of each attribute, then authors)
     base_rates: Tensor  # of those columns
     author_weights: Tensor  # of an author's score and log frequency
     links: Tensor  # authors x classes: how an author's works are labelled
     weights: Tensor  # attributes x TERMS
+    adjacent: Tensor  # 2 x pairs: classes that follow each other in time, both ways round
+    order_weights: Tensor  # for each attribute, of its logits and of its neighbours' log probability
 
     def __init__(self, class_counts: Sequence[int], tensors: Mapping[str, Tensor]) -> None:
         super().__init__()
@@ -30,12 +34,17 @@ class Evidence(nn.Module):
         for name, tensor in tensors.items():
             self.register_buffer(name, tensor.float())
 
-    def forward(self, embedding: Tensor, logits: Sequence[Tensor]) -> list[Tensor]:
-        terms = self.terms(self.scores(embedding), logits)
-        return [torch.tensordot(weights, task, 1) for weights, task in zip(self.weights, terms, strict=True)]
+    def forward(self, features: Tensor, logits: Sequence[Tensor]) -> list[Tensor]:
+        unordered = weighted(self.weights, self.terms(self.scores(features), logits))
+        return weighted(self.order_weights, self.order_terms(unordered))
 
-    def scores(self, embedding: Tensor) -> Tensor:
-        return kernel(describe(embedding, self.centre), self.memory) @ self.coefficients + self.base_rates
+    def scores(self, features: Tensor) -> Tensor:
+        return kernel(describe(features, self.centre, self.basis), self.memory) @ self.coefficients + self.base_rates
+
+    def order_terms(self, logits: Sequence[Tensor]) -> list[Tensor]:
+        probabilities, (one, other) = torch.cat([task.softmax(1) for task in logits], 1), self.adjacent.long()
+        beside = torch.full_like(probabilities, 1e-3).index_add_(1, one, probabilities[:, other]).log()
+        return list(torch.stack([torch.cat(list(logits), 1), beside]).split(self.class_counts, dim=2))
 
     def author_terms(self, scores: Tensor) -> Tensor:
         first = sum(self.class_counts)
@@ -52,8 +61,12 @@ class Evidence(nn.Module):
         return list(stacked.split(self.class_counts, dim=2))
 
 
-def describe(embedding: Tensor, centre: Tensor) -> Tensor:
-    return functional.normalize(embedding - centre)
+def weighted(weights: Tensor, terms: Sequence[Tensor]) -> list[Tensor]:
+    return [torch.tensordot(of_task, task, 1) for of_task, task in zip(weights, terms, strict=True)]
+
+
+def describe(features: Tensor, centre: Tensor, basis: Tensor) -> Tensor:
+    return functional.normalize(features @ basis - centre @ basis)
 
 
 def kernel(a: Tensor, b: Tensor) -> Tensor:

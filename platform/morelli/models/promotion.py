@@ -12,11 +12,15 @@ from morelli.store.manifest import Manifest, Record
 class Serving(Manifest):
     classifiers: dict[str, str]  # attribute to MODEL@VERSION
     promoted: list[str]  # every promotion so far, in order
+    by_build: bool = False  # whether `build` made the last one, and not the user
 
     @classmethod
     def of(cls, collection: Collection) -> "Serving":
         file = collection.folder / "serving.json"
-        return cls.load(file) if file.exists() else cls(classifiers={}, promoted=[])
+        stored = cls.load(file) if file.exists() else cls(classifiers={}, promoted=[])
+        # An attribute whose column the user has taken out must stop answering with that column's values.
+        current = {name: reference for name, reference in stored.classifiers.items() if collection.has_column_for(name)}
+        return stored.model_copy(update={"classifiers": current})
 
 
 class ModelSummary(Record):
@@ -49,14 +53,23 @@ def list_models(*, collection: str | None = None, store: StoreRoot = None) -> li
 
 def promote(model: str, *, collection: str | None = None, store: StoreRoot = None) -> Serving:
     """Make MODEL@VERSION answer for the attributes that it predicts. The other attributes keep their versions."""
-    opened = Collection.open(collection, store)
-    version, before = Version.open(opened, model), Serving.of(opened)
+    return _promote(Version.open(Collection.open(collection, store), model), by_build=False)
+
+
+def promote_for_build(version: Version) -> None:
+    """Serve what `build` arrived at, unless it has been served and the user then chose another version."""
+    serving = Serving.of(version.collection)
+    is_served = all(serving.classifiers.get(name) == version.reference for name in version.attributes)
+    if not is_served and (serving.by_build or version.reference not in serving.promoted):
+        _promote(version, by_build=True)
+
+
+def _promote(version: Version, by_build: bool) -> Serving:
     version.check_needs_only_pixels()
-    after = Serving(
-        classifiers=before.classifiers | dict.fromkeys(version.attributes, version.reference),
-        promoted=[*before.promoted, version.reference],
-    )
-    after.save(opened.folder / "serving.json")
+    before = Serving.of(version.collection)
+    classifiers = before.classifiers | dict.fromkeys(version.attributes, version.reference)
+    after = Serving(classifiers=classifiers, promoted=[*before.promoted, version.reference], by_build=by_build)
+    after.save(version.collection.folder / "serving.json")
     return after
 
 

@@ -38,7 +38,8 @@ class Record(BaseModel):
         if name in cls.model_fields and cls.model_fields[name].annotation == tuple[str, ...]:
             if isinstance(value, Mapping):
                 return [f"{key}={item}" for key, item in value.items()]
-            return [value] if isinstance(value, str) else value
+            value = [value] if isinstance(value, str) else value
+            return [item for item in value if item != ""] if isinstance(value, list | tuple) else value
         return value
 
 

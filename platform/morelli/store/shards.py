@@ -83,3 +83,8 @@ class Shards:
     def read(self, keys: Sequence[str]) -> list[bytes]:
         data = dict(self.items(keys))
         return [data[key] for key in keys]
+
+
+def read_task(row: Mapping[str, Slice]) -> list[dict[str, str | bytes]]:
+    """A slice's rows, for Ray Data. It stands here so that the processes which run it need not load PyTorch."""
+    return [{"key": key, "data": data} for key, data in zip(row["task"].keys, row["task"].read(), strict=True)]

@@ -78,6 +78,7 @@ class Context:
             remembered = plan.training.take(self.remembered)
             head.evidence = fit_evidence(
                 head,
+                plan.classes,
                 features=(joined(read_features(cache, remembered.keys), remembered.side), validation),
                 labels=(remembered.labels, plan.validation.labels),
                 authors=(column(self.works[0].take(self.remembered), "author"), column(self.works[1], "author")),

@@ -21,7 +21,7 @@ from morelli.errors import MorelliError
 from morelli.models.architecture import StoredBackbone
 from morelli.progress import progress
 from morelli.store.files import Store, filesystem
-from morelli.store.shards import Shards, Slice
+from morelli.store.shards import Shards, read_task
 from morelli.training.batches import Spool, share
 from morelli.training.plan import Plan
 from morelli.training.rendezvous import LoopbackTorchConfig
@@ -95,12 +95,7 @@ def _shard(plan: Plan, data: Shards, rank: int, workers: int) -> ray.data.Datase
     validation = share(len(plan.validation.keys), rank, workers)
     slices = data.slices([*plan.training.take(training).keys, *plan.validation.take(validation).keys])
     tasks = ray.data.from_items([{"task": part} for part in slices], override_num_blocks=-(-len(slices) // 8))
-    return tasks.flat_map(_read_slice, num_cpus=0.5)
-
-
-def _read_slice(row: dict[str, Any]) -> list[dict[str, Any]]:
-    part: Slice = row["task"]
-    return [{"key": key, "data": data} for key, data in zip(part.keys, part.read(), strict=True)]
+    return tasks.flat_map(read_task, num_cpus=0.5)
 
 
 def _train_worker(config: dict[str, Any]) -> None:

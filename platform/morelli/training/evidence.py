@@ -1,5 +1,6 @@
 """Fitting a trained head's `Evidence`: ridge regression on the training works, and its weights on validation."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,14 +10,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from morelli.collection.dates import parse_years
+from morelli.collection.labels import Classes
 from morelli.evaluation.calibration import fit_weights
 from morelli.models.attributes import AttributeHead
-from morelli.models.evidence import Evidence, describe, kernel
+from morelli.models.evidence import Evidence, describe, kernel, weighted
 
 # These bound time and memory (the kernel matrix is 1.6 GB) for any collection. The heads still learn from every work.
 MOST_WORKS = 20_000
 MOST_AUTHORS = 4096
-RIDGE = 0.05
+DIRECTIONS = 1536
+WORKS_FOR_DIRECTIONS = 10_000
+RIDGE = 0.03
 
 
 def remembered_rows(authors: Sequence[str | None]) -> list[int]:
@@ -32,6 +37,7 @@ def remembered_rows(authors: Sequence[str | None]) -> list[int]:
 @torch.no_grad()
 def fit_evidence(
     head: AttributeHead,
+    tasks: Sequence[Classes],
     features: tuple[Tensor, Tensor],
     labels: tuple[NDArray[np.int64], NDArray[np.int64]],
     authors: tuple[Sequence[str | None], Sequence[str | None]],
@@ -45,19 +51,44 @@ def fit_evidence(
     by_author = _one_hot(author_of, len(names))
     links = torch.cat([_label_shares(by_author, task) for task in classes], dim=1)
 
-    embedding = head.embeddings(features[0])
-    centre = embedding.mean(0)
-    memory = describe(embedding, centre).half().float()  # as they will be stored
+    standardised = head.standardised(features[0])
+    centre = standardised.mean(0)
+    basis = _principal_directions(standardised[:: len(standardised) // WORKS_FOR_DIRECTIONS + 1] - centre)
+    memory = describe(standardised, centre, basis).half().float()  # as it will be stored
     targets, base_rates = (torch.cat(part, dim=-1) for part in zip(*map(_centred, [*classes, by_author]), strict=True))
-    del embedding, by_author
-    tensors = {"centre": centre, "memory": memory, "coefficients": _solve(memory, targets), "base_rates": base_rates}
-    evidence = Evidence(counts, tensors | {"links": links, "author_weights": torch.zeros(2), "weights": torch.zeros(0)})
+    del standardised, by_author
+    tensors = {"centre": centre, "basis": basis, "memory": memory, "base_rates": base_rates, "links": links}
+    tensors |= {"coefficients": _solve(memory, targets), "adjacent": _adjacent(tasks)}
+    evidence = Evidence(counts, tensors | dict.fromkeys(["author_weights", "weights", "order_weights"], torch.zeros(0)))
 
-    scores = evidence.scores(head.embeddings(features[1]))
+    def weights_of(terms: Sequence[Tensor]) -> Tensor:
+        truths, only_first = torch.from_numpy(labels[1]).T, torch.eye(len(terms[0]))[0]
+        return torch.stack([fit_weights(task, truth, only_first) for task, truth in zip(terms, truths, strict=True)])
+
+    scores = evidence.scores(head.standardised(features[1]))
     evidence.author_weights = fit_weights(evidence.author_terms(scores), validation_author_of, torch.tensor([20, 0.5]))
-    terms = zip(evidence.terms(scores, head.logits(features[1])), torch.from_numpy(labels[1]).T, strict=True)
-    evidence.weights = torch.stack([fit_weights(task, truth, torch.tensor([1.0, 0, 0, 0])) for task, truth in terms])
+    terms = evidence.terms(scores, head.logits(features[1]))
+    evidence.weights = weights_of(terms)
+    evidence.order_weights = weights_of(evidence.order_terms(weighted(evidence.weights, terms)))
     return evidence
+
+
+def _principal_directions(centred: Tensor) -> Tensor:
+    if len(centred) < centred.shape[1]:  # whichever is quicker
+        directions: Tensor = torch.linalg.svd(centred, full_matrices=False).Vh[:DIRECTIONS].T
+    else:
+        directions = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -DIRECTIONS:]
+    return directions.contiguous()
+
+
+def _adjacent(tasks: Sequence[Classes]) -> Tensor:
+    pairs, first = [], 0
+    for task in tasks:
+        spans = [parse_years(label) if task.attribute == "timeframe" else None for label in task.known]
+        dated = [first + at for _, at in sorted((span, at) for at, span in enumerate(spans) if span)]
+        pairs += [pair for a, b in itertools.pairwise(dated) for pair in ((a, b), (b, a))]
+        first += task.count
+    return torch.tensor(pairs).reshape(-1, 2).T
 
 
 def _one_hot(labels: Tensor, count: int) -> Tensor:

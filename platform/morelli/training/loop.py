@@ -33,8 +33,10 @@ class Trainer:
         self, model: AttributeModel, recipe: Recipe, weights: Sequence[float], loader: Loader, device: torch.device
     ) -> None:
         self.recipe, self.weights, self.loader, self.device = recipe, weights, loader, device
-        if loader.workers > 1 and device.type == "cuda":
-            model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
+        if loader.workers > 1 and device.type == "cuda" and model.backbone is not None:
+            from timm.layers import convert_sync_batchnorm  # PyTorch's own drops the activations in timm's norm layers
+
+            model = convert_sync_batchnorm(model)
         self.model = model.to(device)
         for module in model.modules():
             if isinstance(module, BatchDropout):
