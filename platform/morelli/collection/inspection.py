@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from typing import Any
 
-from morelli.collection.sources import read_source
+from morelli.collection.sources import read_source, without_collector
 from morelli.collection.works import FIELDS, Problem, SourceOptions
 from morelli.store.manifest import Record
 
@@ -18,6 +18,7 @@ class Inspection(Record):
     notes: list[str]
 
 
+@without_collector()
 def inspect(source: str | os.PathLike[str], **options: Any) -> Inspection:
     """Read a source as `ingest` would, short of opening its images. `options` are those of SourceOptions."""
     read = read_source(source, SourceOptions.checked(options))

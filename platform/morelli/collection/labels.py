@@ -60,9 +60,12 @@ def is_missing(label: str, attribute: str) -> bool:
     text = label.casefold()
     if text == "none":  # of a column such as Damage, that is an answer
         return attribute in FIELDS
-    if attribute == "id" and _NO_NUMBER.fullmatch(text):
-        return True
     return bool(_NOTHING.fullmatch(text) or (attribute == "author" and _NOBODY.fullmatch(text)))
+
+
+def is_no_number(id: str) -> bool:
+    """Not cached like a label: every row has another."""
+    return bool(_NOTHING.fullmatch(id.casefold()) or _NO_NUMBER.fullmatch(id.casefold()))
 
 
 def qualified(author: str, qualifiers: Iterable[str]) -> str:

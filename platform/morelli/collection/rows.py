@@ -94,7 +94,7 @@ class RowReader:
 
     def _id(self, row: Row) -> str:
         number = labels.clean_text(row.cells[self.column_of["id"]]) if "id" in self.column_of else ""
-        return "" if labels.is_missing(number, "id") else number
+        return "" if labels.is_no_number(number) else number
 
     def _reject(self, row: Row, image: str | None, reason: str) -> None:
         where = {"id": self._id(row) or None, "catalog": self.catalog.name, "row": row.number}

@@ -1,8 +1,10 @@
 """Telling what kind of source a location is, and reading it. Nothing is decoded or written here."""
 
+import gc
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 
@@ -20,6 +22,19 @@ OWN_HEADERS = {SUGGESTED_BY, "catalog says", "other id", "embedding"}  # of the 
 NO_CLASS = {"unlabelled", "unlabeled", "unsorted", "uncatalogued", "uncategorized", "uncategorised", "unclassified"}
 
 
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """Rows form no cycles, yet Python's collector would walk all of them again and again as they pile up."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@without_collector()
 def read_source(location: str | os.PathLike[str], options: SourceOptions) -> Source:
     source = Source(absolute(location))
     if is_folder(source.location):
