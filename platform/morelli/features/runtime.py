@@ -1,7 +1,11 @@
-"""Runtimes: a stored backbone at one precision, as a function from clean images to features."""
+"""Runtimes: a stored backbone at one precision, as a function from clean images to features.
+
+On a CPU each thread takes one image: cores never wait on each other, and an answer is the same to the bit in any batch.
+"""
 
 import itertools
 import os
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
@@ -10,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from morelli.models.architecture import Precision, StoredBackbone
+from morelli.models.preprocessing import Pixels
 
 Features = NDArray[np.float16]  # as the cache holds them, so that a new image and a cached one get the same answer
 
 INT8_FILE = "int8.onnx"
-BATCH_SIZE = {"cpu": 8, "cuda": 128}
+GPU_BATCH = 128
 
 
 class Runtime(Protocol):
@@ -32,8 +37,6 @@ def usable_cpus() -> int:
 
 
 class Int8Runtime:
-    """One image a thread: cores never wait on each other, and an answer is the same to the bit in any batch."""
-
     def __init__(self, backbone: StoredBackbone, model: bytes, threads: int) -> None:
         import onnxruntime
 
@@ -55,18 +58,38 @@ class TorchRuntime:
     def __init__(self, backbone: StoredBackbone, precision: Precision, threads: int, device: str) -> None:
         import torch
 
-        torch.set_num_threads(threads)
         self.module = backbone.load().to(device)
         self.module.network.to(torch.bfloat16 if precision == "bf16" else torch.float32)
         self.device = device
-        self.pool = ThreadPoolExecutor(threads)
+        self.pool = single_threaded_pool(threads)
 
     def __call__(self, jpegs: Sequence[bytes]) -> Features:
+        pixels = self.module.architecture.preprocessing.pixels
+        if self.device == "cpu":
+            return np.concatenate(list(self.pool.map(lambda jpeg: self._embed([pixels(jpeg)]), jpegs)))
+        decoded = self.pool.map(pixels, jpegs)  # runs ahead of the network
+        batches = iter(lambda: list(itertools.islice(decoded, GPU_BATCH)), [])
+        return np.concatenate([self._embed(batch) for batch in batches])
+
+    def _embed(self, batch: Sequence[Pixels]) -> Features:
         import torch
 
-        decoded = self.pool.map(self.module.architecture.preprocessing.pixels, jpegs)  # runs ahead of the network
-        outputs = []
         with torch.inference_mode():
-            while batch := list(itertools.islice(decoded, BATCH_SIZE[self.device])):
-                outputs.append(self.module(torch.from_numpy(np.stack(batch)).to(self.device)))
-        return torch.cat(outputs).half().cpu().numpy()
+            return np.asarray(self.module(torch.from_numpy(np.stack(batch)).to(self.device)).half().cpu())
+
+
+def single_threaded_pool(threads: int) -> ThreadPoolExecutor:
+    """Threads in which PyTorch keeps to one core. The caller's own thread keeps all that it had."""
+    import torch
+
+    own, started = torch.get_num_threads(), threading.Barrier(threads)
+
+    def keep_to_one_core(_: int) -> None:
+        torch.get_num_threads()  # a thread takes the process's setting at its first use, which must not come later
+        torch.set_num_threads(1)
+        started.wait()
+
+    pool = ThreadPoolExecutor(threads)
+    list(pool.map(keep_to_one_core, range(threads)))
+    torch.set_num_threads(own)
+    return pool
