@@ -19,11 +19,11 @@ from morelli.features.side import joined
 from morelli.features.stage import embed_collection
 from morelli.models import recipes
 from morelli.training.batches import Spool
+from morelli.training.classifier import ClassifierRun
+from morelli.training.classifier_plan import encode_labels
 from morelli.training.local import fit_locally
-from morelli.training.plan import encode_labels
-from morelli.training.run import Run
 
-TITLES: dict[recipes.Model, str] = {"baseline": "single task", "mtl": "MTL", "kgm": "KGM", "context": "`context`"}
+TITLES = {"baseline": "single task", "mtl": "MTL", "kgm": "KGM", "context": "`context`"}
 
 
 def main() -> None:
@@ -35,8 +35,8 @@ def main() -> None:
     arguments = parser.parse_args()
     collection, settings = Collection.open(arguments.collection), dict(pair.split("=") for pair in arguments.set)
 
-    def prepare(model: recipes.Model, **more: object) -> Run:
-        return Run.prepare(collection, model, "default", recipes.resolve(model, "default", None, settings | more))
+    def prepare(model: str, **more: object) -> ClassifierRun:
+        return ClassifierRun(collection, model, "default", recipes.resolve(model, "default", None, settings | more))
 
     first = prepare("mtl")
     attributes = [classes.attribute for classes in first.context.plan.classes]

@@ -27,7 +27,7 @@ from morelli.features.precision import PROBE_IMAGES, best_precision, cosines
 from morelli.features.runtime import load_runtime
 from morelli.features.stage import embed_collection
 from morelli.models.pretrained import stored_backbone
-from morelli.models.recipes import SIGLIP
+from morelli.models.settings import SIGLIP
 from morelli.store.files import Store
 
 

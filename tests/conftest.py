@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 import morelli
-from helpers import ROOT, free_port, wait_until
+from helpers import ROOT, free_port, read_rows, wait_until, write_rows
 from morelli import cluster
 from morelli.collection.sample import paint_sample
 from morelli.store.files import Store
@@ -52,7 +52,7 @@ def run_without_ray(monkeypatch):
         return (work({"task": task})["done"] for task in tasks)
 
     def fit(plan, backbone, data, run, placement):
-        blobs = dict(data.items([*plan.training.keys, *plan.validation.keys]))
+        blobs = {key: blob for shards in data for key, blob in shards.items(shards.shard_of)}
         trainer = plan.trainer(backbone, blobs, torch.device("cpu"))
         list(trainer.epochs())
         return trainer.state_dict()
@@ -80,7 +80,7 @@ def _built_once(painted, tmp_path_factory):
     root = tmp_path_factory.mktemp("built")
     with pytest.MonkeyPatch.context() as monkeypatch:
         run_without_ray(monkeypatch)
-        morelli.build(painted, "sample", store=root, recipe="tiny", model="mtl", report=False)
+        morelli.build(painted, "sample", store=root, recipe="tiny", model="mtl", search=False, report=False)
     return root
 
 
@@ -88,6 +88,28 @@ def _built_once(painted, tmp_path_factory):
 def built(_built_once, store):
     """The test's store, with the sample built in it."""
     return Path(shutil.copytree(_built_once, store))
+
+
+@pytest.fixture(scope="session")
+def _described_once(painted, tmp_path_factory):
+    root, light = tmp_path_factory.mktemp("described"), {"1601-1650": "dark", "1751-1800": "dim", "1851-1900": "bright"}
+    rows = read_rows(painted / "catalog.csv")
+    for at, row in enumerate(rows):
+        row["split"] = "train" if at < 96 else "val" if at < 126 else "test"
+        row["description"] = f"A {light[row['timeframe']]} {row['type']} by {row['author']}." + " Unseen." * (at >= 126)
+    for row in rows[-5:]:
+        row["description"] = rows[0]["description"]
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        run_without_ray(monkeypatch)
+        catalog = write_rows(root / "catalog.csv", rows)
+        morelli.build(catalog, "art", images=painted, store=root / "store", recipe="tiny", model="mtl", report=False)
+    return root / "store"
+
+
+@pytest.fixture
+def described(_described_once, store):
+    """The test's store, with the sample, a description of each work, and a retrieval model in it."""
+    return Path(shutil.copytree(_described_once, store))
 
 
 @pytest.fixture(scope="session")
@@ -130,6 +152,47 @@ def small_transformer(tmp_path_factory):
     sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 4, "num_attention_heads": 2}
     config = transformers.SiglipVisionConfig(image_size=32, patch_size=8, **sizes)
     transformers.SiglipVisionModel(config).save_pretrained(folder)
+    transformers.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def small_siglip(tmp_path_factory):
+    """A folder with both towers, and a tokenizer that knows the sample's words."""
+    import tokenizers
+    import torch
+    import transformers
+
+    folder = tmp_path_factory.mktemp("both-towers")
+    words = [
+        "<pad>",
+        "<eos>",
+        "<unk>",
+        "a",
+        "by",
+        "dark",
+        "dim",
+        "bright",
+        "landscape",
+        "portrait",
+        "still",
+        "life",
+        "ada",
+        "bram",
+        "cosima",
+        "dario",
+        "elke",
+        "fenn",
+    ]
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: at for at, word in enumerate(words)}, "<unk>"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing("$A <eos>", special_tokens=[("<eos>", 1)])
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>").save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    text = {"vocab_size": len(words), "max_position_embeddings": 16, "bos_token_id": 1, "eos_token_id": 1, **sizes}
+    config = transformers.SiglipConfig(text_config=text, vision_config={"image_size": 32, "patch_size": 8, **sizes})
+    transformers.SiglipModel(config).save_pretrained(folder)
     transformers.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
     return str(folder)
 

@@ -52,7 +52,7 @@ def test_a_large_collection_keeps_every_author_in_the_evidence(monkeypatch):
 def test_context_works_without_authors_or_titles(source):
     rows = [{"image": row["image"], "type": row["school"]} for row in read_rows(source / "catalog.csv")]
     built = morelli.build(write_rows(source / "catalog.csv", rows), "art", recipe="tiny", report=False)
-    assert built.served == {"type": "context@1"}
+    assert built.served == {"type": "context@1", "search": "retrieval@1"}
     assert built.trained.metrics["type"].accuracy > 0.9
 
 
@@ -156,9 +156,9 @@ def test_reproduce_says_the_cost_marks_what_it_left_and_resumes(built, capsys):
     assert all(row.not_run for row in morelli.reproduce(max_hours=0, **small).rows.values())
     assert "kgm: at least" in capsys.readouterr().err
     rows = morelli.reproduce(rows=["attributes", "mtl", "captions"], **small).rows
-    assert [len(rows[name].accuracy) for name in ("attributes", "mtl", "kgm", "captions")] == [4, 4, 0, 0]
+    assert [len(rows[name].scores) for name in ("attributes", "mtl", "kgm", "captions")] == [4, 4, 0, 0]
     assert "--captions" in rows["captions"].not_run
     before = snapshot(built / "collections/sample/models")
     again = morelli.reproduce(rows="mtl", **small).rows
     assert snapshot(built / "collections/sample/models") == before
-    assert again["attributes"].accuracy == rows["attributes"].accuracy
+    assert again["attributes"].scores == rows["attributes"].scores

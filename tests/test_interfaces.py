@@ -45,6 +45,13 @@ def test_each_command_prints_text_or_one_json_document(run, source, tmp_path):
         (["graph"], "nodes"),
         (["embed", "--out", tmp_path / "e.npz"], "width"),
         (["reproduce", "--dry-run"], "rows"),
+        (
+            ["train", "retrieval", "--recipe", "tiny", "--method", "amd", "--attribute", "type", "--epochs", 1],
+            "metrics",
+        ),
+        (["evaluate", "retrieval"], "metrics"),
+        (["index"], "added"),
+        (["search", "portrait", "--since", 1700], "results"),
         (["models"], "served"),
         (["predict", source / "images/000.jpg", "--out", tmp_path / "one.csv"], "predictions"),
         (["predict", "--out", tmp_path / "all.xlsx"], "predictions"),
@@ -69,6 +76,10 @@ def test_each_command_prints_text_or_one_json_document(run, source, tmp_path):
         (["train", "mtl", "--backbone", "no_such_net"], "Cannot load the backbone no_such_net"),
         (["train", "mtl", "--graph-weight", "0.2"], "not of mtl"),
         (["train", "kgm", "--attributes", "type,school"], "learns one attribute"),
+        (["train", "retrieval", "--lambdas", "type=1"], "no setting 'lambdas'"),
+        (["train", "media"], "it has no technique"),
+        (["search", "sun"], "morelli index"),
+        (["search", "sun", "--where", "Dutch"], "FIELD=VALUE"),
         (["reproduce", "--rows", "alexnet"], "no row 'alexnet'"),
         (["predict", ROOT / "Makefile"], "not a JPEG"),
         (["predict", "--out", "a.pdf"], "must end in .xlsx"),
@@ -119,15 +130,15 @@ def test_a_bad_request_gets_json_that_names_the_cause(client, monkeypatch, reque
 
 
 def test_an_attribute_of_the_users_is_served_only_once_published(source):
-    from morelli.serving.deployment import public_classifiers
+    from morelli.serving.deployment import public_versions
 
     catalog = write_rows(
         source / "catalog.csv", [row | {"Donor": row["school"]} for row in read_rows(source / "catalog.csv")]
     )
     assert "donor" in morelli.build(catalog, "art", recipe="tiny", model="mtl", report=False, attribute="Donor").served
-    assert "donor" not in public_classifiers(Collection.open())
+    assert "donor" not in public_versions(Collection.open()).classifiers
     morelli.ingest(catalog, "art", attribute="Donor", publish="Donor")
-    assert "donor" in public_classifiers(Collection.open())
+    assert "donor" in public_versions(Collection.open()).classifiers
 
 
 def test_the_cluster_and_serve_configs_fit_their_schemas():

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from morelli import MorelliError
 from morelli.collection.labels import MISSING, UNSEEN
 from morelli.models import recipes
-from morelli.models.attributes import AttributeHead, AttributeModel
+from morelli.models.attributes import AttributeHead
 from morelli.models.losses import multitask_loss, with_graph_loss
+from morelli.models.network import Network
 from morelli.training.batches import Examples, Lanes, Loader
 from morelli.training.loop import Trainer
+from morelli.training.objectives import Classification
 
 
 def test_the_loss_is_equation_5():
@@ -72,7 +74,11 @@ def trainer(**settings):
     recipe = recipes.resolve("mtl", "tiny", None, settings)
     torch.manual_seed(0)
     return Trainer(
-        AttributeModel(AttributeHead(8, [2, 2], recipe)), recipe, [0.5, 0.5], loader(101, 16), torch.device("cpu")
+        Network(AttributeHead(8, [2, 2], recipe)),
+        recipe,
+        Classification(recipe, [0.5, 0.5]),
+        loader(101, 16),
+        torch.device("cpu"),
     )
 
 
@@ -85,7 +91,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does():
     assert [epoch.epoch for epoch in resumed.epochs()] == [2, 3, 4, 5, 6]
     assert resumed.history == unbroken.history
     torch.testing.assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0)
-    assert resumed.best.validation_accuracy > 0.85
+    assert resumed.best.validation_score > 0.85
 
 
 def test_training_stops_when_patience_runs_out_and_keeps_the_best_weights():

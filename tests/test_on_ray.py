@@ -52,6 +52,7 @@ def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source,
         morelli.train(recipe="tiny", workers=workers, epochs=2, min_steps=8, mixed_precision=False, **settings)
     torch.testing.assert_close(weights(2), weights(1), atol=2e-3, rtol=1e-2)
     for one, two in zip(history(store, 1), history(store, 2), strict=True):
+        assert two.pop("validation_parts") == pytest.approx(one.pop("validation_parts"))
         assert two == pytest.approx(one, rel=1e-3)
         assert two["validation_works"] == 19
 

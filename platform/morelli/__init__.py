@@ -1,10 +1,10 @@
-"""Morelli turns an art collection into classifiers. Each command is a function here."""
+"""Morelli turns an art collection into classifiers and a search engine. Each command is a function here."""
 
 import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from morelli import models
+from morelli import models, search
 from morelli.errors import MorelliError
 
 # These libraries call out by default, and read their switches when they load.
@@ -16,33 +16,37 @@ _MODULE_OF = {
     "build": "pipeline",
     "demo": "pipeline",
     "embed": "evaluation.embeddings",
-    "evaluate": "evaluation.scoring",
+    "evaluate": "evaluation.evaluate",
     "export_graph": "graph.export",
+    "index": "search.indexing",
     "ingest": "collection.ingestion",
     "inspect": "collection.inspection",
     "predict": "serving.predict",
-    "promote": "models.promotion",
+    "promote": "managing",
+    "quiz": "reporting.quiz",
     "report": "reporting.report",
     "reproduce": "reproduction",
     "review": "registrar.review",
     "serve": "serving.server",
-    "train": "training.run",
+    "train": "training.train",
 }
 
 if TYPE_CHECKING:
     from morelli.collection.ingestion import ingest
     from morelli.collection.inspection import inspect
     from morelli.evaluation.embeddings import embed
-    from morelli.evaluation.scoring import evaluate
+    from morelli.evaluation.evaluate import evaluate
     from morelli.graph.export import export_graph
-    from morelli.models.promotion import promote
+    from morelli.managing import promote
     from morelli.pipeline import build, demo
     from morelli.registrar.review import review
+    from morelli.reporting.quiz import quiz
     from morelli.reporting.report import report
     from morelli.reproduction import reproduce
+    from morelli.search.indexing import index
     from morelli.serving.predict import predict
     from morelli.serving.server import serve
-    from morelli.training.run import train
+    from morelli.training.train import train
 
 __all__ = [
     "MorelliError",
@@ -51,14 +55,17 @@ __all__ = [
     "embed",
     "evaluate",
     "export_graph",
+    "index",
     "ingest",
     "inspect",
     "models",
     "predict",
     "promote",
+    "quiz",
     "report",
     "reproduce",
     "review",
+    "search",
     "serve",
     "train",
 ]

@@ -1,29 +1,36 @@
-"""`build` and `demo`: the whole way from a source to a served model."""
+"""`build` and `demo`: the whole way from a source to served models and an index."""
 
 import os
 from typing import Any
 
 from morelli import cluster
-from morelli.collection.collection import Collection, collection_names
+from morelli.collection.collection import Collection, collection_names, column
 from morelli.collection.ingestion import Ingested, ingest
 from morelli.collection.sample import paint_sample
 from morelli.collection.works import SourceOptions
 from morelli.errors import MorelliError
 from morelli.features.stage import embed_collection
+from morelli.managing import promote_version
 from morelli.models import recipes
+from morelli.models.media.recipes import MediaRecipe
 from morelli.models.pretrained import stored_backbone
-from morelli.models.promotion import Serving, promote_for_build
+from morelli.models.promotion import Serving, open_version
+from morelli.models.settings import ConfigFile, Settings
 from morelli.progress import say
 from morelli.store.files import Store, StoreRoot, digest
 from morelli.training.plan import NothingToLearn
-from morelli.training.run import Run, Trained
+from morelli.training.run import Trained
+from morelli.training.train import new_run, resolve
 
 SAMPLE = "sample"
 
 
 class Built(Ingested):
-    embedded: int  # images that went through the backbone this time
-    trained: Trained | None  # the version for this data and recipe; None where the labels allow no model
+    embedded: int  # images that went through a backbone this time
+    # The versions for this data and recipe; None where the labels allow none.
+    trained: Trained | None
+    media: Trained | None
+    retrieval: Trained | None
     served: dict[str, str]
     report: str | None  # on the validation split
 
@@ -34,49 +41,82 @@ def build(
     *,
     store: StoreRoot = None,
     model: str = "context",
+    medium: bool = True,
+    search: bool = True,
     report: bool = True,
     recipe: str = "default",
-    config: str | os.PathLike[str] | None = None,
+    config: ConfigFile = None,
     workers: int | None = None,
     device: cluster.Device = "auto",
     **options: Any,
 ) -> Built:
-    """Ingest, embed, train what the labels allow, promote, and report. What is already done is not done again.
+    """Ingest, embed, train what the catalog allows, index, promote, and report. What is done is not done again.
 
-    `options` are those of SourceOptions and of Recipe.
+    `options` are those of SourceOptions, of the classifier's Recipe, and those that only a MediaRecipe has.
     """
     reading = {key: options.pop(key) for key in SourceOptions.model_fields if key in options}
-    kind = recipes.model_named(model)
-    resolved = recipes.resolve(kind, recipe, config, options)
+    for_media = {
+        key: options.pop(key) for key in MediaRecipe.model_fields.keys() - Settings.model_fields if key in options
+    }
+    if (kind := recipes.model_named(model)) not in recipes.MODELS:
+        raise MorelliError(f"--model chooses the classifier: {', '.join(recipes.MODELS)}.")
+    classifier = resolve(kind, recipe, config, options)
+    # The other two models share a frozen backbone. The papers' own ones are for `train`.
+    plain = "tiny" if recipe == "tiny" else "default"
+    shared = (
+        classifier.model_dump(include={"backbone", "taps"}) if classifier.taps and not classifier.train_blocks else {}
+    )
+    media, retrieval = resolve("media", plain, None, shared | for_media), resolve("retrieval", plain, None, shared)
+
     ingested = ingest(source, name, store=store, **reading)
     say(f"{name}: {ingested.works:,} works, {len(ingested.rejected):,} rejected")
-    collection = Collection.open(name, store)
-    try:
-        run = Run.prepare(collection, kind, recipe, resolved)
-    except NothingToLearn as reason:
-        backbone = stored_backbone(collection.store, resolved.backbone, resolved.taps)
-        trained, notes, embedded = None, [str(reason)], embed_collection(collection, backbone, device).count
-    else:
-        version, embedded = run.reuse(device) or run.train(workers, device)
-        trained, notes = Trained.of(version, run.context.plan.notes), run.context.plan.notes
-        promote_for_build(version)
-    written = _report(collection, trained) if report and trained else None
-    facts = dict(ingested) | {"notes": [*ingested.notes, *notes]}
-    return Built(**facts, embedded=embedded, trained=trained, served=Serving.of(collection).classifiers, report=written)
+    steps = _Steps(Collection.open(name, store), workers, device)
+    trained = steps.take(kind, recipe, classifier)
+    has_techniques = any(column(steps.collection.views, "technique"))
+    others = {
+        "media": steps.take("media", plain, media) if medium and has_techniques else None,
+        "retrieval": steps.take("retrieval", plain, retrieval) if search else None,
+    }
+    if not (trained or search):  # the features still serve to find duplicates
+        backbone = stored_backbone(steps.collection.store, classifier.backbone, classifier.taps)
+        steps.embedded += embed_collection(steps.collection, backbone, device).count
+    has_scores = any(result and result.metrics for result in (trained, *others.values()))
+    facts = dict(ingested) | others | {"notes": [*ingested.notes, *steps.notes], "embedded": steps.embedded}
+    written = _report(steps.collection) if report and has_scores else None
+    return Built(**facts, trained=trained, served=Serving.of(steps.collection).answers, report=written)
 
 
-def _report(collection: Collection, trained: Trained) -> str:
-    reference = f"{trained.model}@{trained.version}"
+class _Steps:
+    def __init__(self, collection: Collection, workers: int | None, device: cluster.Device) -> None:
+        self.collection, self.workers, self.device = collection, workers, device
+        self.notes: list[str] = []
+        self.embedded = 0
+
+    def take(self, model: str, recipe_name: str, recipe: Settings) -> Trained | None:
+        """Train a model unless that has been done, and serve it unless the user has since chosen another."""
+        try:
+            run = new_run(self.collection, model, recipe_name, recipe)
+        except NothingToLearn as reason:
+            self.notes.append(str(reason))
+            return None
+        version, embedded = run.reuse(self.device) or run.train(self.workers, self.device)
+        self.embedded += embedded
+        self.notes += run.notes
+        if not (serving := Serving.of(self.collection)).is_users_choice(version):
+            promote_version(version, by_build=True)
+        elif model == "retrieval" and serving.retrieval:  # the index follows the collection all the same
+            promote_version(open_version(self.collection, serving.retrieval), by_build=False)
+        return Trained.of(version, run.notes)
+
+
+def _report(collection: Collection) -> str:
     # Named by all that it shows, so a report that is there is current.
-    file = (
-        collection.folder
-        / "reports"
-        / f"{trained.model}-{trained.version}-{digest(collection.manifest.model_dump())[:8]}.html"
-    )
+    state = digest([collection.manifest.model_dump(), Serving.of(collection).answers])
+    file = collection.folder / "reports" / f"{state[:12]}.html"
     if not file.exists():
         from morelli.reporting.report import report
 
-        report(reference, split="val", collection=collection.name, store=collection.store.uri, out=file.uri)
+        report(split="val", collection=collection.name, store=collection.store.uri, out=file.uri)
     return file.uri
 
 

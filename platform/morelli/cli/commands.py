@@ -10,16 +10,20 @@ from morelli.cli import options as o
 from morelli.cli.options import flags_of
 from morelli.collection.works import SourceOptions
 from morelli.errors import MorelliError
+from morelli.models.media.recipes import MediaRecipe
 from morelli.models.recipes import Recipe
+from morelli.models.retrieval.recipes import RetrievalRecipe
 
 app = typer.Typer(
-    help="Turn an art collection into classifiers for type, school, timeframe and author.",
+    help="Turn an art collection into classifiers for its attributes and media, and a search engine.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 source_flags = flags_of(SourceOptions, "Reading the source")
 recipe_flags = flags_of(Recipe, "Recipe settings")
+media_flags = flags_of(MediaRecipe, "Media settings", without=Recipe.model_fields)
+retrieval_flags = flags_of(RetrievalRecipe, "Retrieval settings", without={*Recipe.model_fields, "attribute"})
 
 
 @app.command()
@@ -47,12 +51,15 @@ def demo(
 
 
 @app.command()
+@media_flags
 @recipe_flags
 @source_flags
 def build(
     source: o.Source,
     name: o.Name,
     model: Annotated[str, typer.Option(help="context, mtl, kgm or baseline.")] = "context",
+    medium: Annotated[bool, typer.Option(help="Train the media model, where there are techniques.")] = True,
+    search: Annotated[bool, typer.Option(help="Train the retrieval model, and index.")] = True,
     report: Annotated[bool, typer.Option(help="Write a report into the store.")] = True,
     recipe: o.RecipeName = "default",
     config: o.Config = None,
@@ -63,9 +70,10 @@ def build(
     verbose: o.Verbose = False,
     **options: Any,
 ) -> None:
-    """Ingest a source, train what its labels allow, promote the model, and report."""
+    """Ingest a source, train what its catalog allows, index, promote, and report."""
     training: dict[str, Any] = {"recipe": recipe, "config": config, "workers": workers, "device": device}
-    _show(morelli.build(source, name, store=store, model=model, report=report, **training, **options), json)
+    steps: dict[str, Any] = {"model": model, "medium": medium, "search": search, "report": report}
+    _show(morelli.build(source, name, store=store, **steps, **training, **options), json)
 
 
 @app.command()
@@ -95,10 +103,14 @@ def ingest(
 
 
 @app.command()
+@retrieval_flags
+@media_flags
 @recipe_flags
 def train(
-    model: Annotated[str, typer.Argument(help="context, mtl, kgm or baseline.")],
-    attribute: Annotated[str | None, typer.Option(help="The one attribute to learn, as kgm and baseline do.")] = None,
+    model: Annotated[str, typer.Argument(help="context, mtl, kgm, baseline, media or retrieval.")],
+    attribute: Annotated[
+        str | None, typer.Option(help="The one attribute of kgm, baseline or the paper's retrieval.")
+    ] = None,
     recipe: o.RecipeName = "default",
     config: o.Config = None,
     workers: o.Workers = None,
@@ -113,7 +125,9 @@ def train(
     **options: Any,
 ) -> None:
     """Train a new model version. After an interruption, the same command resumes."""
-    if attribute:
+    if attribute and model.lower() == "retrieval":
+        options["attribute"] = attribute
+    elif attribute:
         options["attributes"] = [attribute, *options.get("attributes", [])]
     if sample_if_empty and collection is None:
         from morelli.pipeline import ingest_sample_if_empty
@@ -130,29 +144,35 @@ def evaluate(
     without_duplicates: Annotated[
         bool, typer.Option("--without-duplicates", help="Leave out works with a near-duplicate in training.")
     ] = False,
+    comment_only: Annotated[
+        bool, typer.Option("--comment-only", help="retrieval: let the text side see only the description.")
+    ] = False,
+    questions: Annotated[
+        list[str] | None, typer.Option(help="retrieval: a file of questions like SemArt's human evaluations.")
+    ] = None,
     collection: o.Collection = None,
     store: o.Store = None,
     json: o.Json = False,
     verbose: o.Verbose = False,
 ) -> None:
     """Score a model version."""
+    how: dict[str, Any] = {"without_duplicates": without_duplicates, "comment_only": comment_only}
     _show(
-        morelli.evaluate(model, split=split, without_duplicates=without_duplicates, collection=collection, store=store),
-        json,
+        morelli.evaluate(model, split=split, questions=questions or (), collection=collection, store=store, **how), json
     )
 
 
 @app.command()
 def models(collection: o.Collection = None, store: o.Store = None, json: o.Json = False) -> None:
     """List the model versions, and which of them are served."""
-    from morelli.models.promotion import list_models
+    from morelli.managing import list_models
 
     _show(list_models(collection=collection, store=store), json)
 
 
 @app.command()
 def promote(model: o.Model, collection: o.Collection = None, store: o.Store = None, json: o.Json = False) -> None:
-    """Serve a version for the attributes that it predicts."""
+    """Serve a version for what it answers. A retrieval model gets an index first."""
     _show(morelli.promote(model, collection=collection, store=store), json)
 
 
@@ -166,18 +186,23 @@ def predict(
         float | None, typer.Option(help="For a collection: how often a suggestion must be right. By default 0.9.")
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="Answers for each attribute.")] = 5,
+    heatmap: Annotated[
+        str | None, typer.Option(help="A folder for pictures of where each image looks like its medium.")
+    ] = None,
     model: Annotated[str | None, typer.Option(help="MODEL@VERSION, in place of what is served.")] = None,
     collection: o.Collection = None,
     store: o.Store = None,
     json: o.Json = False,
     verbose: o.Verbose = False,
 ) -> None:
-    """Predict the attributes of images; or give a collection's catalog back with suggestions."""
+    """Predict the attributes and medium of images; or give a collection's catalog back with suggestions."""
     where: dict[str, Any] = {"collection": collection, "store": store, "model": model, "out": out}
     if paths and precision is not None:
         raise MorelliError("--precision applies to a whole collection. Leave out the paths, or --precision.")
     if paths:
-        _show(morelli.predict(paths, top=top, **where), json)
+        _show(morelli.predict(paths, top=top, heatmap=heatmap, **where), json)
+    elif heatmap:
+        raise MorelliError("Name the images to draw heat maps of.")
     elif not (out or json):
         raise MorelliError("Name some images; or, for the whole collection, a file to write: --out suggestions.xlsx.")
     else:
@@ -191,12 +216,67 @@ def report(
     model: o.ServedModel = None,
     split: Annotated[str, typer.Option(help="train, val or test.")] = "test",
     out: Annotated[str, typer.Option(help="The HTML file to write.")] = "report.html",
+    answers: Annotated[list[str] | None, typer.Option(help="A file saved from a quiz, or a folder of them.")] = None,
     collection: o.Collection = None,
     store: o.Store = None,
     json: o.Json = False,
 ) -> None:
     """Write scores, mistakes and maps of the embeddings into one HTML file."""
-    _show(morelli.report(model, split=split, out=out, collection=collection, store=store), json)
+    _show(morelli.report(model, split=split, out=out, answers=answers or (), collection=collection, store=store), json)
+
+
+@app.command()
+def quiz(
+    model: o.ServedModel = None,
+    training: Annotated[bool, typer.Option(help="Offer five practice rounds before the test.")] = True,
+    out: Annotated[str, typer.Option(help="The HTML file to write.")] = "quiz.html",
+    collection: o.Collection = None,
+    store: o.Store = None,
+    json: o.Json = False,
+) -> None:
+    """Write a page that asks people for the medium of 100 works, to compare them with the model."""
+    _show(morelli.quiz(model, training=training, out=out, collection=collection, store=store), json)
+
+
+@app.command()
+def index(
+    model: Annotated[str | None, typer.Argument(help="retrieval@VERSION. By default, what is served.")] = None,
+    device: o.Device = "auto",
+    collection: o.Collection = None,
+    store: o.Store = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+) -> None:
+    """Make a collection searchable, or bring its index up to date."""
+    _show(morelli.index(model, device=device, collection=collection, store=store), json)
+
+
+@app.command()
+def search(
+    words: Annotated[list[str] | None, typer.Argument(help="A description, a title, a name or an id.")] = None,
+    image: Annotated[str | None, typer.Option(help="Find works that look like this file.")] = None,
+    like: Annotated[str | None, typer.Option(help="Find works that look like the one with this id.")] = None,
+    texts: Annotated[bool, typer.Option("--texts", help="Compare --image with the catalog's texts.")] = False,
+    k: Annotated[int, typer.Option("--k", "-k", help="How many works.")] = 10,
+    where: Annotated[list[str] | None, typer.Option(help="FIELD=VALUE. Several values of a field mean any.")] = None,
+    since: Annotated[int | None, typer.Option(help="The earliest year.")] = None,
+    until: Annotated[int | None, typer.Option(help="The latest year.")] = None,
+    keywords: Annotated[bool, typer.Option(help="Let matching words in the catalog count.")] = True,
+    collection: o.Collection = None,
+    store: o.Store = None,
+    json: o.Json = False,
+) -> None:
+    """Find works by words, by an image, or by another work."""
+    from morelli.search.query import search
+
+    wanted: dict[str, list[str]] = {}
+    for name, equals, value in (item.partition("=") for item in where or ()):
+        if not equals:
+            raise MorelliError(f"--where {name}: write FIELD=VALUE, such as school=Dutch.")
+        wanted.setdefault(name, []).append(value)
+    query: dict[str, Any] = {"image": image, "like": like, "texts": texts, "keywords": keywords, "k": k}
+    filters: dict[str, Any] = {"where": wanted, "since": since, "until": until}
+    _show(search(" ".join(words) if words else None, collection=collection, store=store, **query, **filters), json)
 
 
 @app.command()
@@ -237,7 +317,7 @@ def reproduce(
     verbose: o.Verbose = False,
     **options: Any,
 ) -> None:
-    """Train and score the rows of the paper's Table 1."""
+    """Train and score the rows of the first paper's tables."""
     options |= {"rows": rows or (), "max_hours": max_hours, "dry_run": dry_run, "workers": workers, "device": device}
     _show(morelli.reproduce(collection=collection, store=store, **options), json)
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Annotated, Any, Literal
 
 import typer
@@ -36,7 +36,7 @@ def _be_verbose(verbose: bool) -> None:
 Verbose = Annotated[bool, typer.Option("--verbose", help="Show Ray's own output.", callback=_be_verbose)]
 
 
-def flags_of(settings: type[BaseModel], panel: str) -> Callable[[Command], Command]:
+def flags_of(settings: type[BaseModel], panel: str, without: Container[str] = ()) -> Callable[[Command], Command]:
     """Add a flag for each field. The command gets those that were given, as text, in its `**options`."""
 
     def flag(name: str, annotation: Any, description: str | None) -> inspect.Parameter:
@@ -46,14 +46,16 @@ def flags_of(settings: type[BaseModel], panel: str) -> Callable[[Command], Comma
             name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
         )
 
+    fields = {name: field for name, field in settings.model_fields.items() if name not in without}
+
     def add(command: Command) -> Command:
         @functools.wraps(command)
         def with_flags(**arguments: Any) -> None:
-            unset = [name for name in settings.model_fields if arguments[name] is None]
+            unset = [name for name in fields if arguments[name] is None]
             command(**{name: value for name, value in arguments.items() if name not in unset})
 
         own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-        flags = [flag(name, field.annotation, field.description) for name, field in settings.model_fields.items()]
+        flags = [flag(name, field.annotation, field.description) for name, field in fields.items()]
         setattr(with_flags, "__signature__", inspect.Signature([*own, *flags]))  # noqa: B010 - functions do not declare it
         with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *flags]}
         return with_flags

@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from morelli.collection.ingestion import Ingested
     from morelli.collection.inspection import Inspection
     from morelli.collection.works import Problem
+    from morelli.evaluation.evaluate import Evaluation
     from morelli.evaluation.paper import ReproducedRow, Reproduction
-    from morelli.evaluation.scoring import Evaluation
     from morelli.graph.export import GraphSummary
     from morelli.models.promotion import Serving
-    from morelli.models.versions import Scores
     from morelli.pipeline import Built
     from morelli.registrar.review import Review
+    from morelli.search.indexing import Indexed
+    from morelli.search.searcher import Results
     from morelli.training.run import Trained
 
 MOST_PROBLEMS = 20
@@ -54,10 +55,32 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     Console().print(table)
 
 
-def _scores(metrics: Mapping[str, "Scores"]) -> None:
-    _table(
-        ["attribute", "works", "accuracy", "macro-F1", "majority class", "without Unknown"],
-        [[name, s.works, s.accuracy, s.macro_f1, s.majority, s.accuracy_known] for name, s in metrics.items()],
+def _scores(metrics: Mapping[str, Any]) -> None:
+    if "text_to_image" in metrics:
+        rows = [
+            [name.replace("_", " "), s.queries, s.r1, s.r5, s.r10, f"{s.median_rank:g}"] for name, s in metrics.items()
+        ]
+        _table(["", "queries", "R@1", "R@5", "R@10", "median rank"], rows)
+    elif metrics:
+        _table(
+            ["attribute", "works", "accuracy", "macro-F1", "majority class", "without Unknown"],
+            [[name, s.works, s.accuracy, s.macro_f1, s.majority, s.accuracy_known] for name, s in metrics.items()],
+        )
+    if media := metrics.get("medium"):
+        rows = [[name, media.f1.get(name), media.mixed_f1.get(name)] for name in media.f1 | media.mixed_f1]
+        _table(["medium", "F1", f"F1 in {media.mixed_works:,} mixed works"], rows)
+
+
+def _validation(result: "Trained") -> None:
+    if result.metrics:
+        _lines(f"{result.model}@{result.version}, on the validation split:")
+        _scores(result.metrics)
+
+
+def _headline(metrics: Mapping[str, Any]) -> str:
+    return "  ".join(
+        f"{name.replace('_', ' ')} " + (f"R@1 {s.r1:.3f}" if hasattr(s, "r1") else f"{s.accuracy:.3f}")
+        for name, s in metrics.items()
     )
 
 
@@ -99,17 +122,16 @@ def _ingested(result: "Ingested") -> None:
 
 
 def _trained(result: "Trained") -> None:
-    _lines(*result.notes, f"{result.model}@{result.version}, on the validation split:")
-    _scores(result.metrics)
+    _lines(*result.notes)
+    _validation(result)
     _lines(f"To serve it: morelli promote {result.model}@{result.version}")
 
 
 def _built(result: "Built") -> None:
     _ingested(result)
     _lines(f"{result.embedded:,} images embedded")
-    if result.trained:
-        _lines(f"{result.trained.model}@{result.trained.version}, on the validation split:")
-        _scores(result.trained.metrics)
+    for trained in filter(None, (result.trained, result.media, result.retrieval)):
+        _validation(trained)
     _served(result.served)
     if result.report:
         _lines(f"Report: {result.report}")
@@ -121,12 +143,32 @@ def _served(classifiers: Mapping[str, str]) -> None:
 
 
 def _serving(result: "Serving") -> None:
-    _served(result.classifiers)
+    _served(result.answers)
 
 
 def _evaluation(result: "Evaluation") -> None:
     _lines(f"{result.model}@{result.version}, on the {result.split} split:")
     _scores(result.metrics)
+    for name, scores in result.questions.items():
+        by_type = ", ".join(f"{kind} {accuracy:.3f}" for kind, accuracy in scores.by_type.items())
+        _lines(f"{name}: {scores.accuracy:.3f} of {scores.questions} questions ({by_type})")
+
+
+def _indexed(result: "Indexed") -> None:
+    added = result.added
+    _lines(
+        f"{result.works:,} works are indexed with {result.retrieval}: "
+        f"{added['images']:,} new images, {added['texts']:,} new texts"
+    )
+
+
+def _results(result: "Results") -> None:
+    names = [
+        name for name in ("score", "id", "title", "author", "date") if any(name in work for work in result.results)
+    ]
+    if result.results:
+        _table(names, [[work.get(name) for name in names] for work in result.results])
+    _lines(*result.notes or ([] if result.results else ["Nothing was found."]))
 
 
 def _review(result: "Review") -> None:
@@ -149,13 +191,19 @@ def _graph(result: "GraphSummary") -> None:
 
 
 def _reproduction(result: "Reproduction") -> None:
-    def cells(row: "ReproducedRow") -> list[str]:
-        ours = {name: f"{accuracy:.3f}" for name, accuracy in row.accuracy.items()}
-        return [f"{ours.get(name, '-')} ({published:.3f})" for name, published in row.paper.items()]
+    def cell(row: "ReproducedRow", name: str) -> str:
+        return "{} ({})".format(
+            *(f"{figures[name]:.3f}" if name in figures else "-" for figures in (row.scores, row.paper))
+        )
 
-    rows = [[name, *cells(row)] for name, row in result.rows.items()]
-    _table(["row", "type (paper)", "school", "timeframe", "author"], rows)
-    _lines(*(f"{name} was not run: {row.not_run}" for name, row in result.rows.items() if row.not_run))
+    recalls = [f"{way}.{name}" for way in ("text_to_image", "image_to_text") for name in ("r1", "r10")]
+    for table, columns in enumerate([["type", "school", "timeframe", "author"], recalls], start=1):
+        rows = [[name, *(cell(row, key) for key in columns)] for name, row in result.rows.items() if row.table == table]
+        _table([f"Table {table} (paper)", *(re.sub("[_.]", " ", key) for key in columns)], rows)
+    for name, row in result.rows.items():
+        _lines(*(f"{name}, {kind}: {scores.accuracy:.3f}" for kind, scores in row.questions.items()))
+    for reason in dict.fromkeys(row.not_run for row in result.rows.values() if row.not_run):
+        _lines(f"Not run ({reason}): {', '.join(name for name, row in result.rows.items() if row.not_run == reason)}")
     if result.changed_settings:
         _lines(f"These runs changed the paper's settings: {', '.join(result.changed_settings)}")
 
@@ -172,18 +220,23 @@ def _list(results: Sequence[Any]) -> None:
             _lines(f"{answer.image}: {answer.error}" if answer.error else answer.image)
             for name, guesses in answer.predictions.items():
                 _lines(f"  {name:<10} " + "; ".join(f"{guess.label} {guess.probability:.2f}" for guess in guesses))
+            if media := answer.media:
+                _lines(
+                    f"  {'made with':<10} {media.label}",
+                    *([f"  {'heat map':<10} {media.heatmap}"] if media.heatmap else []),
+                )
     else:
         rows = [
             [
                 f"{version.model}@{version.version}",
                 version.recipe,
                 f"{version.created.astimezone():%Y-%m-%d %H:%M}",
-                "  ".join(f"{name} {scores.accuracy:.3f}" for name, scores in version.metrics.items()),
+                _headline(version.metrics),
                 ", ".join(version.served),
             ]
             for version in results
         ]
-        _table(["version", "recipe", "created", "validation accuracy", "served for"], rows)
+        _table(["version", "recipe", "created", "on validation", "served for"], rows)
 
 
 _VIEWS: dict[str, Callable[[Any], None]] = {
@@ -196,6 +249,9 @@ _VIEWS: dict[str, Callable[[Any], None]] = {
     "Review": _review,
     "GraphSummary": _graph,
     "Reproduction": _reproduction,
+    "Indexed": _indexed,
+    "Results": _results,
+    "Quiz": _facts,
     "Report": _facts,
     "dict": _facts,
     "list": _list,

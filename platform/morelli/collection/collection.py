@@ -70,6 +70,15 @@ class Collection:
         """A class name is a value of its column, so an attribute of the user's is as private as that column."""
         return [name for name in self.manifest.attributes if name in FIELDS or name in self.manifest.published]
 
+    @property
+    def public_fields(self) -> list[str]:
+        return list(dict.fromkeys([*FIELDS, *self.manifest.published]))
+
+    def records(self, rows: Sequence[int]) -> list[dict[str, Any]]:
+        """The published fields of some views, less the empty ones."""
+        taken = self.views.select(self.public_fields).take(pa.array(rows, pa.int64()))
+        return [{name: value for name, value in work.items() if value is not None} for work in taken.to_pylist()]
+
     def has_column_for(self, attribute: str) -> bool:
         return attribute in self.manifest.columns or (attribute == "timeframe" and "date" in self.manifest.columns)
 

@@ -58,9 +58,11 @@ def parse_overrides(overrides: Sequence[str]) -> dict[str, str]:
     for override in overrides:
         name, equals, header = override.partition("=")
         key = header_key(name)
-        field = key if key in FIELDS else _FIELD_OF.get(key)
+        field = key if key in USUAL_HEADERS else _FIELD_OF.get(key)
         if not equals or field is None:
-            raise MorelliError(f"--column {override}: write FIELD=HEADER, where FIELD is one of {', '.join(FIELDS)}.")
+            raise MorelliError(
+                f"--column {override}: write FIELD=HEADER, where FIELD is one of {', '.join(USUAL_HEADERS)}."
+            )
         parsed[field] = header.strip()
     return parsed
 

@@ -20,6 +20,7 @@ from morelli.errors import ImageError, ImageTooLarge
 DECODER_VERSION = 1  # raise it when the same file gives other pixels; ingest then reads the originals again
 SHORT_SIDE = 256
 LONG_SIDE = 1024
+VIEWING_ZOOM = 4
 MAX_PIXELS = 500_000_000
 MAX_KEPT_BYTES = 256 * 1024
 SUFFIXES = frozenset(
@@ -68,8 +69,8 @@ def is_image_name(name: str) -> bool:
     return suffix in SUFFIXES or suffix in UNREADABLE_SUFFIXES
 
 
-def clean_image(original: bytes | Path) -> CleanImage:
-    """Decode a file, whatever its name says that it is. Raises ImageError."""
+def clean_image(original: bytes | Path, zoom: int = 1) -> CleanImage:
+    """Decode a file, whatever its name says that it is, for a model or, with `zoom`, for the eye. Raises ImageError."""
     with io.BytesIO(original) if isinstance(original, bytes) else original.open("rb") as file:
         size = file.seek(0, io.SEEK_END)
         if not size:
@@ -80,7 +81,7 @@ def clean_image(original: bytes | Path) -> CleanImage:
                 image.load()  # finds a truncated file
                 file.seek(0)
                 return CleanImage(file.read(), image, *image.size)
-            return _finish(_shrink_with_vips(file) if image is None else _shrink_with_pillow(image))
+            return _finish(_shrink_with_vips(file, zoom) if image is None else _shrink_with_pillow(image, zoom))
         except (OSError, ValueError, EOFError) as error:
             raise ImageError(f"the image is truncated or damaged ({error})") from error
 
@@ -93,15 +94,19 @@ def _finish(shrunk: _Shrunk) -> CleanImage:
         if shrunk.orientation >= 5:
             width, height = height, width
     image.info.clear()
+    return CleanImage(as_jpeg(image), image, width, height)
+
+
+def as_jpeg(image: Image.Image, quality: int = 95) -> bytes:
     file = io.BytesIO()
-    image.save(file, "JPEG", quality=95, subsampling=0)
-    return CleanImage(file.getvalue(), image, width, height)
+    image.save(file, "JPEG", quality=quality, subsampling=0 if quality > 90 else 2)
+    return file.getvalue()
 
 
-def _clean_size(width: int, height: int) -> tuple[int, int]:
+def _clean_size(width: int, height: int, zoom: int = 1) -> tuple[int, int]:
     if width * height > MAX_PIXELS:
         raise ImageTooLarge(f"{width:,} x {height:,} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels")
-    scale = min(1, SHORT_SIDE / min(width, height), LONG_SIDE / max(width, height))
+    scale = min(1, zoom * SHORT_SIDE / min(width, height), zoom * LONG_SIDE / max(width, height))
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
@@ -124,9 +129,9 @@ def _is_clean(image: Image.Image) -> bool:
     )
 
 
-def _shrink_with_pillow(image: Image.Image) -> _Shrunk:
+def _shrink_with_pillow(image: Image.Image, zoom: int) -> _Shrunk:
     size, profile, orientation = image.size, image.info.get("icc_profile"), _orientation(image)
-    target = _clean_size(*size)
+    target = _clean_size(*size, zoom)
     if isinstance(image, Jpeg2KImagePlugin.Jpeg2KImageFile):
         image = _load_lower_resolution(image, halvings=int(math.log2(size[0] / target[0])))
     else:
@@ -180,7 +185,7 @@ def _on_white(image: Image.Image) -> Image.Image:
     return paper
 
 
-def _shrink_with_vips(file: IO[bytes]) -> _Shrunk:
+def _shrink_with_vips(file: IO[bytes], zoom: int) -> _Shrunk:
     import pyvips  # slow to load, and most collections are all JPEG
 
     pyvips.cache_set_max(0)
@@ -198,7 +203,7 @@ def _shrink_with_vips(file: IO[bytes]) -> _Shrunk:
     if image.format not in ("uchar", "ushort") and image.interpretation not in ("scrgb", "lab", "labs"):
         raise ImageError("its 32-bit or signed samples have no set range; save it with 8 or 16 bits")
     size = (image.width, image.height)
-    width, height = _clean_size(*size)
+    width, height = _clean_size(*size, zoom)
     profile = image.get("icc-profile-data") if image.get_typeof("icc-profile-data") else None
     orientation = image.get("orientation") if image.get_typeof("orientation") else 1
     space = {"cmyk": "cmyk", "b-w": "b-w", "grey16": "b-w"}.get(image.interpretation, "srgb")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from morelli.collection import columns, dates, labels
 from morelli.collection.matching import ImageFinder, NoImage, match_accession_numbers
+from morelli.collection.techniques import MediaSet
 from morelli.collection.works import (
     ATTRIBUTES,
     FIELDS,
@@ -137,6 +138,8 @@ class RowReader:
                 fields[name] = text
         if self.qualifiers and "author" in fields:
             fields["author"] = labels.qualified(fields["author"], (row.cells[index] for index in self.qualifiers))
+        if "technique" in fields and (medium := MediaSet().read(fields["technique"]).main):
+            fields["medium"] = medium
         return fields
 
 

@@ -13,6 +13,7 @@ from morelli.collection.images import is_image_name
 from morelli.collection.locations import Originals, file_at, is_folder, is_url, list_files
 from morelli.collection.matching import ImageFinder
 from morelli.collection.rows import RowReader, Source, settle_labels
+from morelli.collection.techniques import MediaSet
 from morelli.collection.works import SPLIT_NAMES, SUGGESTED_BY, Catalog, File, Problem, Row, SourceOptions, Split
 from morelli.errors import FetchError, ImageError, MorelliError
 from morelli.store.files import absolute, filesystem
@@ -155,12 +156,14 @@ def _from_folders(files: Sequence[File], source: Source) -> Catalog:
 def _for_folders(table: Catalog, options: SourceOptions, source: Source) -> SourceOptions:
     if "folder" not in table.headers or "folder" in map(columns.header_key, _named_headers(options)):
         return options
-    if "type" in columns.parse_overrides(options.column):
+    names = {row.cells[table.headers.index("folder")] for row in table.rows} - {""}
+    field = "technique" if all(MediaSet().read(name).main for name in names) else "type"
+    if field in columns.parse_overrides(options.column):
         return options
     source.notes.append(
-        "Folder names are read as the type. For another field, pass --column author=folder or the like."
+        f"Folder names are read as the {field}. For another field, pass --column author=folder or the like."
     )
-    return options.model_copy(update={"column": (*options.column, "type=folder")})
+    return options.model_copy(update={"column": (*options.column, f"{field}=folder")})
 
 
 def _account_for_images(source: Source, folder: str, files: Sequence[File]) -> None:

@@ -15,7 +15,7 @@ SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 ATTRIBUTES = ("type", "school", "timeframe", "author")
-TEXT_FIELDS = ("title", "description", "author", "type", "school", "timeframe", "date", "technique")
+TEXT_FIELDS = ("title", "description", "author", "type", "school", "timeframe", "date", "technique", "medium")
 FIELDS = ("id", "image", *TEXT_FIELDS, "split")
 SUGGESTED_BY = "suggested by"  # a header of the sheets that Morelli writes
 

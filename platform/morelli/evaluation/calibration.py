@@ -1,5 +1,7 @@
 """Making probabilities mean what they say, from held-out labels."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -56,15 +58,34 @@ def fit_weights(terms: Tensor, labels: Tensor, prior: Tensor) -> Tensor:
     spread = terms.std(2).mean(1)
     step = torch.where(spread > 1e-4, 1 / spread, 0)  # so that one unit of each term moves the logits alike
     change = torch.zeros(len(terms), requires_grad=True)
-    optimizer = torch.optim.LBFGS([change], max_iter=40, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
-        optimizer.zero_grad()
         logits = torch.tensordot(prior + step * change, terms, 1)
-        value = functional.cross_entropy(logits, labels) + change.square().sum() / len(labels)
-        value.backward()
+        return functional.cross_entropy(logits, labels) + change.square().sum() / len(labels)
+
+    minimise(loss, [change])
+    return prior + step * change.detach()
+
+
+def fit_presence(logits: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+    """Platt's scaling of works x labels: one scale for all, and a shift for each, which few works keep near 0."""
+    scale, shift = torch.ones((), requires_grad=True), torch.zeros(logits.shape[1], requires_grad=True)
+
+    def loss() -> Tensor:
+        likelihood = functional.binary_cross_entropy_with_logits(logits * scale + shift, truth, reduction="sum")
+        return (likelihood + shift.square().sum() + (scale - 1).square()) / len(logits)
+
+    minimise(loss, [scale, shift])
+    return scale.detach(), shift.detach()
+
+
+def minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
+    optimizer = torch.optim.LBFGS(parameters, max_iter=40, line_search_fn="strong_wolfe")
+
+    def step() -> Tensor:
+        optimizer.zero_grad()
+        (value := loss()).backward()
         return value
 
     with torch.enable_grad():
-        optimizer.step(loss)
-    return prior + step * change.detach()
+        optimizer.step(step)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from morelli.collection.collection import Collection, column
 from morelli.errors import MorelliError
 from morelli.features.side import inputs_for
-from morelli.models.promotion import main_version
+from morelli.models.promotion import answering
 from morelli.registrar.sheets import refuse_own_catalog
 from morelli.store.files import Store, StoreRoot, absolute
 
@@ -38,7 +38,9 @@ def embed(
         raise MorelliError(f"Cannot write {file}: its name must end in .parquet or .npz.")
     if file:
         refuse_own_catalog(file, opened)
-    version, works = main_version(opened, model), opened.works()
+    version, works = answering(opened, model).main, opened.works()
+    if version is None:
+        raise MorelliError("`embed` exports a classifier's embeddings, and there is none to use. Train `context`.")
     ids, vectors = column(works, "id"), version.load_head().embeddings(inputs_for(version, works)).numpy()
     if file:
         data = io.BytesIO()

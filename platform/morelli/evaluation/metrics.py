@@ -44,6 +44,10 @@ def score(probabilities: Floats, labels: Labels, known_classes: int, majority: i
     )
 
 
+def confusion_of(labels: Labels, answers: Labels, classes: int) -> Labels:
+    return np.bincount(labels * classes + answers, minlength=classes**2).reshape(classes, classes)
+
+
 def macro_f1(answers: Labels, labels: Labels) -> float:
     """Over the classes that occur among the labels or the answers."""
     from sklearn.metrics import f1_score

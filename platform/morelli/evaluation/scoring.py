@@ -1,4 +1,4 @@
-"""`evaluate`: a version's scores on one split."""
+"""A classifier's scores on one split."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,16 +15,7 @@ from morelli.features.cache import cached_features
 from morelli.features.duplicates import near_duplicates
 from morelli.features.side import inputs_for
 from morelli.models.versions import Scores, Version
-from morelli.store.files import StoreRoot
-from morelli.store.manifest import Record
-from morelli.training.plan import encode_labels, labelled
-
-
-class Evaluation(Record):
-    model: str
-    version: int
-    split: Split
-    metrics: dict[str, Scores]
+from morelli.training.classifier_plan import encode_labels, labelled
 
 
 @dataclass(frozen=True)
@@ -49,21 +40,6 @@ class Answers:
         return Answers(self.version, self.works.take(rows), [task[rows] for task in self.probabilities])
 
 
-def evaluate(
-    model: str,
-    *,
-    split: str = "test",
-    without_duplicates: bool = False,
-    collection: str | None = None,
-    store: StoreRoot = None,
-) -> Evaluation:
-    """Score MODEL or MODEL@VERSION on the main image of each labelled work of a split."""
-    name, version = split_named(split), Version.open(Collection.open(collection, store), model)
-    answers = answer_split(version, name)
-    scores = (answers.without_copies_in_training() if without_duplicates else answers).scores()
-    return Evaluation(model=version.manifest.model, version=version.number, split=name, metrics=scores)
-
-
 def split_named(split: str) -> Split:
     if split.lower() not in SPLIT_NAMES:
         raise MorelliError(f"There is no split {split!r}. There are train, val and test.")
@@ -79,15 +55,15 @@ def answer_split(version: Version, split: Split) -> Answers:
     )
 
 
-def copied_from_training(collection: Collection) -> set[str]:
+def copied_from_training(collection: Collection, trained: set[str] | None = None) -> set[str]:
     """The ids of the works that have a near-duplicate among the training works.
 
     Every version is judged by the same features, where the store has any of the whole collection; else by hashes alone.
     """
     views = collection.views
-    ids, splits = column(views, "id"), column(views, "split")
+    ids, trained = column(views, "id"), trained or set(column(collection.works("train"), "id"))
     features, hashes = cached_features(collection.store, column(views, "_key")), views["_hash"].to_numpy()
     pairs = (
         copy_pairs(hashes).tolist() if features is None else [pair[:2] for pair in near_duplicates(features, hashes)]
     )
-    return {ids[a] for pair in pairs for a, b in (pair, pair[::-1]) if splits[b] == "train" and ids[a] != ids[b]}
+    return {ids[a] for pair in pairs for a, b in (pair, pair[::-1]) if ids[b] in trained and ids[a] != ids[b]}

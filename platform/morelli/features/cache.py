@@ -5,49 +5,69 @@ the original's content and the decoder, so collections share features and a rena
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from morelli import cluster
-from morelli.features.runtime import Features, load_runtime
-from morelli.models.architecture import BackboneManifest, Precision, StoredBackbone
+from morelli.features.runtime import Encoder, Features, load_runtime, usable_cpus
+from morelli.models.architecture import BackboneManifest, Precision
 from morelli.progress import progress
 from morelli.store.files import Store
-from morelli.store.shards import Shards, Slice, write_table
+from morelli.store.shards import Shards, write_table
 
 CPU_SLICE = 64  # seconds of work, which is the most that an interruption loses
+FEW = 128  # these are done before a local cluster would have started
 THREADS_PER_ACTOR = 4  # an actor's threads share one copy of the weights
 
 
-def feature_folder(backbone: StoredBackbone, precision: Precision) -> Store:
-    return backbone.store / "features" / f"{backbone.manifest.key}-{precision}"
+class Task(Protocol):
+    @property
+    def keys(self) -> tuple[str, ...]: ...
+
+    def read(self) -> list[bytes]: ...
+
+
+class Inputs(Protocol):
+    """Clean images, or passages of text."""
+
+    def slices(self, keys: Iterable[str], most: int | None = None) -> Sequence[Task]: ...
 
 
 def embed_missing(
-    images: Shards, keys: Sequence[str], backbone: StoredBackbone, precision: Precision, device: cluster.Device = "auto"
+    inputs: Inputs,
+    keys: Sequence[str],
+    encoder: Encoder,
+    precision: Precision,
+    device: cluster.Device = "auto",
+    label: str = "Embedding",
 ) -> tuple[Shards, int]:
-    """The cache, once it holds all of `keys`, and how many images that took. Starts Ray only if there are any."""
-    folder = feature_folder(backbone, precision)
+    """The cache, once it holds all of `keys`, and how many inputs that took. Starts Ray only if there are many."""
+    folder = encoder.feature_folder(precision)
     cached = Shards.scan(folder)
     missing = [key for key in dict.fromkeys(keys) if key not in cached.shard_of]
     if not missing:
         return cached, 0
+    if len(missing) <= FEW and not cluster.is_named():
+        embedder = _Embedder(encoder, precision, usable_cpus(), precision != "int8" and cluster.has_gpus(device))
+        for task in inputs.slices(missing):
+            embedder({"task": task})
+        return Shards.scan(folder), len(missing)
     capacity = cluster.capacity("cpu" if precision == "int8" else device)
     import ray.data
 
     gpu = capacity.gpus > 0
-    slices = images.slices(missing, most=None if gpu else CPU_SLICE)
+    slices = inputs.slices(missing, most=None if gpu else CPU_SLICE)
     threads = max(1, min(THREADS_PER_ACTOR, capacity.cpus_on_largest_node, capacity.cpus // (capacity.gpus or 1)))
     actors = min(len(slices), capacity.gpus or capacity.cpus // threads)
     total = len(set(keys))
-    with progress(f"Embedding ({precision})", total, done=total - len(missing)) as advance:
+    with progress(f"{label} ({precision})", total, done=total - len(missing)) as advance:
         for count in cluster.spread(
             _Embedder,
             slices,
-            fn_constructor_args=(backbone, precision, threads, gpu),
+            fn_constructor_args=(encoder, precision, threads, gpu),
             compute=ray.data.ActorPoolStrategy(size=actors),
             num_cpus=threads,
             num_gpus=int(gpu),
@@ -90,12 +110,12 @@ def as_features(rows: Sequence[bytes | memoryview]) -> Features:
 
 
 class _Embedder:
-    def __init__(self, backbone: StoredBackbone, precision: Precision, threads: int, gpu: bool) -> None:
-        self.runtime = load_runtime(backbone, precision, threads, gpu)
-        self.folder = feature_folder(backbone, precision)
+    def __init__(self, encoder: Encoder, precision: Precision, threads: int, gpu: bool) -> None:
+        self.runtime = load_runtime(encoder, precision, threads, gpu)
+        self.folder = encoder.feature_folder(precision)
 
     def __call__(self, row: dict[str, Any]) -> dict[str, int]:
-        images: Slice = row["task"]
-        features = self.runtime(images.read())
-        write_table(self.folder, pa.table({"key": images.keys, "data": [vector.tobytes() for vector in features]}))
+        task: Task = row["task"]
+        features = self.runtime(task.read())
+        write_table(self.folder, pa.table({"key": task.keys, "data": [vector.tobytes() for vector in features]}))
         return {"done": len(features)}

@@ -7,7 +7,7 @@ from morelli.collection.copies import copy_pairs
 from morelli.features.precision import cosines
 from morelli.features.runtime import Features
 
-MIN_SIMILARITY = 0.95
+MIN_SIMILARITY = 0.88  # on SemArt, most pairs above it show one work, and most below 0.85 only one manner
 SKETCH_WIDTH = 256
 NEIGHBOURS = 4
 CHUNK = 4096

@@ -1,4 +1,4 @@
-"""Turning a transformer backbone into an int8 ONNX model that stays close to fp32.
+"""Turning a transformer into an int8 ONNX model that stays close to fp32.
 
 Plain dynamic quantisation ruins SigLIP 2, because a few tokens and channels are far larger than the rest. Two changes,
 neither of which needs calibration data, take care of both: each token gets its own scale, and a Hadamard rotation,
@@ -18,28 +18,25 @@ import torch
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from morelli.models.backbones import Backbone
-
 ROTATED_TOGETHER = 32
 _ROTATION = (scipy.linalg.hadamard(ROTATED_TOGETHER) / np.sqrt(ROTATED_TOGETHER)).astype(np.float32)
 
 
-def gains_from_int8(backbone: Backbone) -> bool:
+def gains_from_int8(network: torch.nn.Module) -> bool:
     """Only linear layers are quantised, so a convolutional network is left as it is."""
-    layers = [module for module in backbone.modules() if isinstance(module, torch.nn.Linear | torch.nn.Conv2d)]
+    layers = [module for module in network.modules() if isinstance(module, torch.nn.Linear | torch.nn.Conv2d)]
     convolutions = sum(isinstance(layer, torch.nn.Conv2d) for layer in layers)
     return len(layers) - convolutions > convolutions
 
 
-def export_int8(backbone: Backbone) -> bytes:
-    """An ONNX model for one image at a time, so that no image's scales can depend on another."""
-    side = backbone.architecture.preprocessing.size
+def export_int8(network: torch.nn.Module, example: NDArray[Any]) -> bytes:
+    """An ONNX model for one input at a time, so that no input's scales can depend on another."""
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
-        example = torch.zeros(1, side, side, 3, dtype=torch.uint8)
-        program = torch.onnx.export(backbone, (example,), input_names=["pixels"], opset_version=20, dynamo=True)
+        inputs = (torch.from_numpy(example[None]),)
+        program = torch.onnx.export(network, inputs, input_names=["input"], opset_version=20, dynamo=True)
     assert program is not None
     return bytes(_Quantiser(program.model_proto).run().SerializeToString())
 

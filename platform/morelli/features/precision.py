@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from morelli.features.runtime import INT8_FILE, Int8Runtime, load_runtime, usable_cpus
-from morelli.models.architecture import Precision, StoredBackbone
+from morelli.features.runtime import INT8_FILE, Encoder, Int8Runtime, load_runtime, usable_cpus
+from morelli.models.architecture import Precision
 from morelli.progress import say
 from morelli.store.manifest import Manifest
 
@@ -36,40 +36,40 @@ def cpu_has_bf16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
-def best_precision(backbone: StoredBackbone, probes: Sequence[bytes], gpu: bool) -> Precision:
+def best_precision(encoder: Encoder, probes: Sequence[bytes], gpu: bool) -> Precision:
     """bf16 on a GPU and on CPUs that have it; else int8, if it matches fp32 on the probe images; else fp32."""
     if gpu or cpu_has_bf16():
         return "bf16"
-    return "int8" if int8_check(backbone, probes).passed else "fp32"
+    return "int8" if int8_check(encoder, probes).passed else "fp32"
 
 
-def int8_check(backbone: StoredBackbone, probes: Sequence[bytes]) -> Int8Check:
+def int8_check(encoder: Encoder, probes: Sequence[bytes]) -> Int8Check:
     """Quantise a backbone and compare it with fp32, once for each store."""
-    file = backbone.folder / "int8.json"
+    file = encoder.folder / "int8.json"
     if not file.exists():
-        Int8Check(cosine=_quantise(backbone, probes)).save(file)
+        Int8Check(cosine=_quantise(encoder, probes)).save(file)
     return Int8Check.load(file)
 
 
-def _quantise(backbone: StoredBackbone, probes: Sequence[bytes]) -> float | None:
+def _quantise(encoder: Encoder, probes: Sequence[bytes]) -> float | None:
     import torch
 
     from morelli.features import int8
 
-    module = backbone.load()
+    module = encoder.load()
     if not int8.gains_from_int8(module):
         return None
     say("Preparing the int8 runtime")
     try:
-        model = int8.export_int8(module)
+        model = int8.export_int8(module, encoder.reader()(probes[0]))
     except torch.onnx.OnnxExporterError:
         say("This backbone does not export to ONNX, so it will run in fp32.")
         return None
     del module
-    exact = load_runtime(backbone, "fp32", usable_cpus())(probes)
-    cosine = float(np.nan_to_num(cosines(Int8Runtime(backbone, model, usable_cpus())(probes), exact)).min())
+    exact = load_runtime(encoder, "fp32", usable_cpus())(probes)
+    cosine = float(np.nan_to_num(cosines(Int8Runtime(encoder, model, usable_cpus())(probes), exact)).min())
     if cosine >= MIN_COSINE:
-        (backbone.folder / INT8_FILE).write(model)
+        (encoder.folder / INT8_FILE).write(model)
     else:
         say(f"int8 reaches only cosine {cosine:.3f} to fp32 with this backbone, so it will run in fp32.")
     return cosine

@@ -14,10 +14,18 @@ class Guess(Record):
     known: bool  # False for the answer "none of the known ones"
 
 
+class MediaAnswer(Record):
+    label: str  # such as "watercolour and pencil": the main medium, and any other that is more likely there than not
+    main: list[Guess]  # these sum to 1
+    present: list[Guess]  # the probability that each is there at all
+    heatmap: str | None = None  # a file, or over HTTP a data URI
+
+
 class Prediction(Record):
     image: str | None
     predictions: dict[str, list[Guess]]  # for each attribute, the most probable first
     versions: dict[str, str]  # the MODEL@VERSION behind each attribute
+    media: MediaAnswer | None = None
     error: str | None = None  # why there are no predictions
 
 

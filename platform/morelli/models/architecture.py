@@ -1,9 +1,10 @@
 """A backbone as the store keeps it, so that workers and servers need no model hub. Reading this needs no PyTorch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from morelli.models.preprocessing import Preprocessing
+from morelli.models.preprocessing import Pixels, Preprocessing
 from morelli.store.files import Store, digest
 from morelli.store.manifest import Manifest, Record
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from morelli.models.backbones import Backbone
 
 Precision = Literal["fp32", "bf16", "int8"]
+LAST_MAP = -1  # in place of a number of taps: the features are the last block's whole output, unpooled
 
 
 class Architecture(Record):
@@ -27,16 +29,24 @@ class BackboneManifest(Manifest):
     key: str  # names the weights, the taps and the preprocessing: all that features depend on but precision
     architecture: Architecture
     width: int
+    token_width: int  # the channels of all taps together
 
 
 @dataclass(frozen=True)
 class StoredBackbone:
     store: Store
     manifest: BackboneManifest
+    cpu_batch: ClassVar[int] = 1
 
     @property
     def folder(self) -> Store:
         return self.store / "backbones" / self.manifest.key
+
+    def feature_folder(self, precision: str) -> Store:
+        return self.store / "features" / f"{self.manifest.key}-{precision}"
+
+    def reader(self) -> Callable[[bytes], Pixels]:
+        return self.manifest.architecture.preprocessing.pixels
 
     @classmethod
     def save(cls, store: Store, backbone: "Backbone") -> "StoredBackbone":
@@ -47,9 +57,10 @@ class StoredBackbone:
         weights = safetensors.torch.save({name: value.contiguous() for name, value in backbone.state_dict().items()})
         side = architecture.preprocessing.size
         with torch.inference_mode():
-            width = backbone.eval()(torch.zeros(1, side, side, 3, dtype=torch.uint8)).shape[1]
+            pixels = torch.zeros(1, side, side, 3, dtype=torch.uint8)
+            width, token_width = backbone.eval()(pixels).shape[1], sum(t.shape[2] for t in backbone.tokens(pixels)[1])
         key = digest([digest(weights), architecture.taps, architecture.preprocessing.model_dump()])
-        stored = cls(store, BackboneManifest(key=key, architecture=architecture, width=width))
+        stored = cls(store, BackboneManifest(key=key, architecture=architecture, width=width, token_width=token_width))
         if not (stored.folder / "manifest.json").exists():
             (stored.folder / "weights.safetensors").write(weights)
             stored.manifest.save(stored.folder / "manifest.json")

@@ -5,47 +5,26 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from morelli.models.backbones import Backbone
 from morelli.models.evidence import Evidence
+from morelli.models.network import CHUNK, BatchDropout, Head
 from morelli.models.recipes import Recipe
 
 NODE_WIDTH = 128
 CAPTION_WIDTH = 512
-CHUNK = 1024
 
 
-class BatchDropout(nn.Module):
-    """Dropout that draws its mask for the whole batch of all workers, so that their number does not change a run."""
-
-    def __init__(self, probability: float) -> None:
-        super().__init__()
-        self.probability = probability
-        self.share: tuple[range, int] | None = None  # this worker's rows, and the size of the whole batch
-
-    def forward(self, values: Tensor) -> Tensor:
-        if not (self.training and self.probability):
-            return values
-        rows, total = self.share or (range(len(values)), len(values))
-        draws = torch.rand(total, values.shape[1], device=values.device)[rows.start : rows.stop]
-        return values * draws.ge_(self.probability).div_(1 - self.probability)
-
-
-class AttributeHead(nn.Module):
+class AttributeHead(Head):
     """From a backbone's features to the shared, context-aware embedding, and on to one set of logits an attribute.
 
     Columns past `width` are a side input: other classifiers' answers, or the numbers of a caption's words.
     `side_size` is how many answers or words there are.
     """
 
-    mean: Tensor
-    scale: Tensor
     temperatures: Tensor
 
     def __init__(self, width: int, class_counts: Sequence[int], recipe: Recipe, side_size: int = 0) -> None:
-        super().__init__()
-        self.width, self.class_counts = width, list(class_counts)
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("scale", torch.ones(width))
+        super().__init__(width)
+        self.class_counts = list(class_counts)
         self.register_buffer("temperatures", torch.ones(len(class_counts)))
         self.side = CaptionEncoder(side_size) if recipe.has_captions else nn.Identity()
         width += CAPTION_WIDTH if recipe.has_captions else side_size
@@ -61,9 +40,6 @@ class AttributeHead(nn.Module):
         """The logits, and the projection onto the graph's node vectors, which only training uses."""
         embedding = self._embed(inputs)
         return self._classify(embedding), None if self.projection is None else self.projection(embedding).float()
-
-    def standardised(self, inputs: Tensor) -> Tensor:
-        return (inputs[:, : self.width] - self.mean).div_(self.scale)
 
     def _embed(self, inputs: Tensor) -> Tensor:
         features = self.standardised(inputs)
@@ -92,6 +68,12 @@ class AttributeHead(nn.Module):
         scaled = zip(self.logits(inputs), self.temperatures, strict=True)
         return [(logits / temperature).softmax(1) for logits, temperature in scaled]
 
+    def author_probabilities(self, inputs: Tensor) -> Tensor:
+        """Over all the authors that the evidence knows."""
+        evidence = self.evidence
+        assert evidence is not None
+        return torch.cat([evidence.authors(evidence.scores(self.standardised(part))) for part in inputs.split(CHUNK)])
+
     def restore(self, weights: Mapping[str, Tensor]) -> None:
         evidence = {
             name.removeprefix("evidence."): value for name, value in weights.items() if name.startswith("evidence.")
@@ -101,9 +83,7 @@ class AttributeHead(nn.Module):
 
     def weights_to_save(self) -> dict[str, Tensor]:
         large = ("evidence.memory", "evidence.coefficients")  # rounded to half precision when they were fitted
-        return {
-            name: (value.half() if name in large else value).contiguous() for name, value in self.state_dict().items()
-        }
+        return {name: value.half() if name in large else value for name, value in self.state_dict().items()}
 
 
 class CaptionEncoder(nn.Module):
@@ -117,19 +97,3 @@ class CaptionEncoder(nn.Module):
 
     def forward(self, numbers: Tensor) -> Tensor:
         return torch.tanh(self.words(numbers.long()) + self.bias)
-
-
-class AttributeModel(nn.Module):
-    """What the step loop trains: a head on cached features, or on a backbone that learns with it."""
-
-    def __init__(self, head: AttributeHead, backbone: Backbone | None = None) -> None:
-        super().__init__()
-        self.head = head
-        self.backbone = backbone
-
-    def features(self, inputs: Tensor) -> Tensor:
-        return inputs if self.backbone is None else self.backbone(inputs)
-
-    def forward(self, inputs: Tensor, side: Tensor) -> tuple[list[Tensor], Tensor | None]:
-        outputs: tuple[list[Tensor], Tensor | None] = self.head(torch.cat([self.features(inputs).float(), side], dim=1))
-        return outputs

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from morelli.models.architecture import Architecture
+from morelli.models.architecture import LAST_MAP, Architecture
 
 
 class Backbone(nn.Module):
@@ -27,11 +27,19 @@ class Backbone(nn.Module):
         self.register_buffer("std", 255 * torch.tensor(architecture.preprocessing.std), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        pooled, taps = self.tokens(pixels)
+        if self.architecture.taps == LAST_MAP and taps:
+            return taps[0].flatten(1)
+        return torch.cat([pooled, *(tokens.mean(1) for tokens in taps)], dim=1)
+
+    def tokens(self, pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
         # The permuted view is channels-last already, which convolutions prefer.
         images = ((pixels.float() - self.mean) / self.std).permute(0, 3, 1, 2).to(next(self.parameters()).dtype)
         pooled, taps = self.pooled_and_taps(images)
-        means = [functional.layer_norm(tokens.float(), tokens.shape[-1:]).mean(1) for tokens in taps]
-        return torch.cat([pooled.float().flatten(1), *means], dim=1)
+        taps = [tokens.float() for tokens in taps]
+        if self.architecture.taps != LAST_MAP:
+            taps = [functional.layer_norm(tokens, tokens.shape[-1:]) for tokens in taps]
+        return pooled.float().flatten(1), taps
 
     def pooled_and_taps(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The pooled output, and batch x patches x channels at each tapped block."""
@@ -39,7 +47,7 @@ class Backbone(nn.Module):
 
     def tapped(self, blocks: int) -> list[int]:
         """Evenly spaced blocks that end at the last, counted from 0: four of 12 are the 3rd, 6th, 9th and 12th."""
-        taps = min(self.architecture.taps, blocks)
+        taps = 1 if self.architecture.taps == LAST_MAP else min(self.architecture.taps, blocks)
         return [math.ceil(blocks * (tap + 1) / taps) - 1 for tap in range(taps)]
 
     def train_upper(self, blocks: int) -> None:
@@ -92,6 +100,9 @@ class TransformersBackbone(Backbone):
 
 class TimmBackbone(Backbone):
     def pooled_and_taps(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        if self.architecture.taps == LAST_MAP:  # VGG's own fully connected layers would be run for nothing
+            tokens = _tokens(self.network.forward_features(images))[:, getattr(self.network, "num_prefix_tokens", 0) :]
+            return tokens.mean(1), [tokens]
         if not self.architecture.taps or not hasattr(self.network, "forward_intermediates"):
             return self.network(images), []
         last, maps = self.network.forward_intermediates(images)
@@ -126,3 +137,22 @@ def build_backbone(architecture: Architecture, weights: dict[str, Tensor] | None
     if weights is not None:
         backbone.load_state_dict(weights, assign=True)
     return backbone.eval()
+
+
+class TextNetwork(nn.Module):
+    """SigLIP's text tower, from the vectors of a passage's tokens to one vector."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        import transformers
+        from transformers.initialization import no_init_weights
+
+        super().__init__()
+        with no_init_weights():
+            self.network: Any = transformers.SiglipTextModel(transformers.SiglipTextConfig(**config))
+        self.network.embeddings.token_embedding.weight = nn.Parameter(torch.zeros(0))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        hidden = self.network.embeddings(inputs_embeds=tokens.to(self.network.head.weight.dtype))
+        last = self.network.encoder(inputs_embeds=hidden).last_hidden_state[:, -1]
+        pooled: Tensor = self.network.head(self.network.final_layer_norm(last))
+        return pooled.float()

@@ -50,10 +50,13 @@ class Evidence(nn.Module):
         first = sum(self.class_counts)
         return torch.stack([scores[:, first:], self.base_rates[first:].log().expand(len(scores), -1)])
 
+    def authors(self, scores: Tensor) -> Tensor:
+        return weighted(self.author_weights[None], [self.author_terms(scores)])[0].softmax(1)
+
     def terms(self, scores: Tensor, logits: Sequence[Tensor]) -> list[Tensor]:
         """For each attribute, TERMS x works x classes."""
         classes = sum(self.class_counts)
-        authors = torch.tensordot(self.author_weights, self.author_terms(scores), 1).softmax(1)
+        authors = self.authors(scores)
         frequency = (self.base_rates[:classes] + 1e-5).log().expand(len(scores), -1)
         stacked = torch.stack(
             [torch.cat(list(logits), 1), scores[:, :classes], (authors @ self.links + 1e-4).log(), frequency]

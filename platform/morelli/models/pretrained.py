@@ -2,8 +2,10 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from morelli.errors import MorelliError
 from morelli.models.architecture import Architecture, BackboneManifest, StoredBackbone
@@ -12,6 +14,8 @@ from morelli.progress import say
 from morelli.store.files import Store, digest
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from morelli.models.backbones import Backbone
 
 
@@ -43,26 +47,52 @@ def _alias(store: Store, name: str, taps: int) -> Store:
 def load_pretrained(name: str, taps: int) -> "Backbone":
     if name == "tiny":
         return _tiny(taps)
-    try:
+    with loading(name):
+        source = model_source(name)
         if _is_model_folder(name):
-            folder = Path(name).expanduser()
-            config, revision = folder / "config.json", None
-            sources = {"timm": f"local-dir:{folder}", "transformers": str(folder)}
+            config, revision = Path(source) / "config.json", None
         else:
             import huggingface_hub
 
-            repository = name if "/" in name else f"timm/{_with_timm_tag(name)}"
-            config = Path(huggingface_hub.hf_hub_download(repository, "config.json"))
+            config = Path(huggingface_hub.hf_hub_download(source, "config.json"))
             revision = config.parent.name
-            sources = {"timm": f"hf-hub:{repository}@{revision}", "transformers": repository}
         if "pretrained_cfg" in json.loads(config.read_bytes()):
-            return _from_timm(name, sources["timm"], revision, taps)
-        return _from_transformers(name, sources["transformers"], revision, taps)
+            return _from_timm(name, revision, taps)
+        return _from_transformers(name, source, revision, taps)
+
+
+def class_layer(architecture: Architecture) -> "nn.Linear":
+    """The layer from a timm model's pooled vector to its ImageNet logits, which a backbone is stored without."""
+    if architecture.library == "timm":
+        with loading(architecture.name):
+            layer: nn.Linear = _timm_model(architecture.name, architecture.revision).get_classifier()
+        if hasattr(layer, "in_features"):
+            return layer
+    raise MorelliError(f"{architecture.name} has no class logits. Name a timm classifier, or add --no-logits.")
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """One message for the many ways in which fetching a model fails."""
+    import transformers
+
+    if not os.environ.get("MORELLI_VERBOSE"):
+        transformers.logging.set_verbosity_error()  # it lists every weight of the tower that is not being loaded
+        transformers.logging.disable_progress_bar()
+    try:
+        yield
     except (OSError, ValueError, RuntimeError) as error:
         raise BackboneUnavailable(
             f"Cannot load the backbone {name}: {str(error).strip().splitlines()[0]} Name a timm or Hugging Face vision "
             "model that this machine can download, or a folder that holds its config.json and model.safetensors."
         ) from error
+
+
+def model_source(name: str) -> str:
+    """The folder, or the hub's repository."""
+    if _is_model_folder(name):
+        return str(Path(name).expanduser())
+    return name if "/" in name else f"timm/{_with_timm_tag(name)}"
 
 
 def _is_model_folder(name: str) -> bool:
@@ -76,12 +106,17 @@ def _with_timm_tag(name: str) -> str:
     return f"{config.architecture}.{config.tag}"
 
 
-def _from_timm(name: str, source: str, revision: str | None, taps: int) -> "Backbone":
+def _timm_model(name: str, revision: str | None, **options: Any) -> Any:
     import timm
 
+    source = f"hf-hub:{model_source(name)}@{revision}" if revision else f"local-dir:{model_source(name)}"
+    return timm.create_model(source, pretrained=True, **options)
+
+
+def _from_timm(name: str, revision: str | None, taps: int) -> "Backbone":
     from morelli.models.backbones import TimmBackbone
 
-    network = timm.create_model(source, pretrained=True, num_classes=0)
+    network = _timm_model(name, revision, num_classes=0)
     config = network.pretrained_cfg
     size = config["input_size"][-1]
     preprocessing = Preprocessing(
@@ -108,19 +143,16 @@ def _from_transformers(name: str, source: str, revision: str | None, taps: int) 
 
     from morelli.models.backbones import TransformersBackbone
 
-    if not os.environ.get("MORELLI_VERBOSE"):
-        transformers.logging.set_verbosity_error()  # it lists every weight of a text tower that goes unused
-        transformers.logging.disable_progress_bar()
     config = transformers.AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
     config = getattr(config, "vision_config", config)
-    network, loading = transformers.AutoModel.from_pretrained(
+    network, loaded = transformers.AutoModel.from_pretrained(
         source, config=config, revision=revision, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
     )
     if network.main_input_name != "pixel_values":
         raise ValueError("it is not a vision model.")
-    if untrained := [key for key in loading["missing_keys"] if "pooler" not in key]:
+    if untrained := [key for key in loaded["missing_keys"] if "pooler" not in key]:
         raise ValueError(f"its checkpoint has no weights for {untrained[0]}.")
-    if loading["missing_keys"]:
+    if loaded["missing_keys"]:
         for parameter in network.pooler.parameters():
             parameter.detach().zero_()  # unused, but random values would give the backbone a new key each time
     processor = transformers.AutoImageProcessor.from_pretrained(source, revision=revision, trust_remote_code=False)
@@ -141,7 +173,7 @@ def _from_transformers(name: str, source: str, revision: str | None, taps: int) 
         config=json.loads(network.config.to_json_string(use_diff=False)),
         preprocessing=preprocessing,
         taps=taps,
-        pooler=not loading["missing_keys"],
+        pooler=not loaded["missing_keys"],
     )
     return TransformersBackbone(architecture, network).eval()
 

@@ -1,96 +1,119 @@
-"""The serving manifest, which names the version that answers for each attribute; `models` and `promote`."""
+"""The serving manifest, which names the version that answers for each attribute, for the medium, and for search."""
 
-import datetime
+from dataclasses import dataclass
+from typing import Any
 
 from morelli.collection.collection import Collection
 from morelli.errors import MorelliError
-from morelli.models.versions import Scores, Version
-from morelli.store.files import StoreRoot
+from morelli.models.media.versions import MediaVersion
+from morelli.models.retrieval.versions import RetrievalVersion
+from morelli.models.stored import model_of
+from morelli.models.versions import Version
 from morelli.store.manifest import Manifest, Record
+
+AnyVersion = Version | MediaVersion | RetrievalVersion
+VERSION_TYPES: tuple[type[AnyVersion], ...] = (Version, MediaVersion, RetrievalVersion)
+
+
+def open_version(collection: Collection, reference: str) -> AnyVersion:
+    return next(kind for kind in VERSION_TYPES if model_of(reference) in kind.models).open(collection, reference)
+
+
+def all_versions(collection: Collection) -> list[AnyVersion]:
+    """Oldest first."""
+    versions = [version for kind in VERSION_TYPES for version in kind.all(collection)]
+    return sorted(versions, key=lambda version: version.manifest.created)
+
+
+class Promotion(Record):
+    reference: str
+    by_build: bool  # and not the user's own choice
 
 
 class Serving(Manifest):
-    classifiers: dict[str, str]  # attribute to MODEL@VERSION
-    promoted: list[str]  # every promotion so far, in order
-    by_build: bool = False  # whether `build` made the last one, and not the user
+    classifiers: dict[str, str] = {}  # attribute to MODEL@VERSION
+    media: str | None = None
+    retrieval: str | None = None
+    index: int | None = None  # made by that retrieval model
+    promoted: list[Promotion] = []  # in order
 
     @classmethod
     def of(cls, collection: Collection) -> "Serving":
         file = collection.folder / "serving.json"
-        stored = cls.load(file) if file.exists() else cls(classifiers={}, promoted=[])
+        stored = cls.load(file) if file.exists() else cls()
         # An attribute whose column the user has taken out must stop answering with that column's values.
         current = {name: reference for name, reference in stored.classifiers.items() if collection.has_column_for(name)}
         return stored.model_copy(update={"classifiers": current})
 
+    @property
+    def answers(self) -> dict[str, str]:
+        """The version behind each attribute, the medium and search."""
+        others = {"medium": self.media, "search": self.retrieval}
+        return self.classifiers | {name: reference for name, reference in others.items() if reference}
 
-class ModelSummary(Record):
-    model: str
-    version: int
-    recipe: str
-    backbone: str
-    created: datetime.datetime
-    served: list[str]  # the attributes that it answers for
-    metrics: dict[str, Scores]
-
-
-def list_models(*, collection: str | None = None, store: StoreRoot = None) -> list[ModelSummary]:
-    """A collection's model versions, oldest first, with their validation scores."""
-    opened = Collection.open(collection, store)
-    served = Serving.of(opened).classifiers
-    return [
-        ModelSummary(
-            model=version.manifest.model,
-            version=version.number,
-            recipe=version.manifest.recipe_name,
-            backbone=version.manifest.recipe.backbone,
-            created=version.manifest.created,
-            served=[attribute for attribute, reference in served.items() if reference == version.reference],
-            metrics=version.manifest.metrics,
-        )
-        for version in Version.all(opened)
-    ]
+    def is_users_choice(self, version: AnyVersion) -> bool:
+        """Whether this version has been served, and the user then chose another of its kind."""
+        of_kind = [step for step in self.promoted if model_of(step.reference) in version.models]
+        return any(step.reference == version.reference for step in of_kind) and not of_kind[-1].by_build
 
 
-def promote(model: str, *, collection: str | None = None, store: StoreRoot = None) -> Serving:
-    """Make MODEL@VERSION answer for the attributes that it predicts. The other attributes keep their versions."""
-    return _promote(Version.open(Collection.open(collection, store), model), by_build=False)
-
-
-def promote_for_build(version: Version) -> None:
-    """Serve what `build` arrived at, unless it has been served and the user then chose another version."""
-    serving = Serving.of(version.collection)
-    is_served = all(serving.classifiers.get(name) == version.reference for name in version.attributes)
-    if not is_served and (serving.by_build or version.reference not in serving.promoted):
-        _promote(version, by_build=True)
-
-
-def _promote(version: Version, by_build: bool) -> Serving:
+def serve_version(version: Version | MediaVersion, by_build: bool) -> Serving:
+    """A classifier answers for the attributes that it predicts. The other attributes keep their versions."""
+    if isinstance(version, MediaVersion):
+        return _promote(version, by_build, media=version.reference)
     version.check_needs_only_pixels()
+    classifiers = Serving.of(version.collection).classifiers | dict.fromkeys(version.attributes, version.reference)
+    return _promote(version, by_build, classifiers=classifiers)
+
+
+def serve_index(version: RetrievalVersion, index: int, by_build: bool) -> Serving:
+    return _promote(version, by_build, retrieval=version.reference, index=index)
+
+
+def _promote(version: AnyVersion, by_build: bool, **change: Any) -> Serving:
     before = Serving.of(version.collection)
-    classifiers = before.classifiers | dict.fromkeys(version.attributes, version.reference)
-    after = Serving(classifiers=classifiers, promoted=[*before.promoted, version.reference], by_build=by_build)
-    after.save(version.collection.folder / "serving.json")
+    after = before.model_copy(update=change)
+    if after.answers != before.answers:
+        step = Promotion(reference=version.reference, by_build=by_build)
+        after = after.model_copy(update={"promoted": [*before.promoted, step]})
+    if after != before:
+        after.save(version.collection.folder / "serving.json")
     return after
 
 
-def answering(collection: Collection, model: str | None = None) -> dict[str, Version]:
-    """The version for each attribute: those that are served, or the one that `model` names."""
-    if model:
-        version = Version.open(collection, model)
-        return dict.fromkeys(version.attributes, version)
-    served = Serving.of(collection).classifiers
-    if not served:
-        cure = (
-            "`morelli promote MODEL@VERSION`"
-            if Version.all(collection)
-            else "`morelli build` on a source that has labels"
-        )
-        raise MorelliError(f"No model is served for {collection.name}. Run {cure}.")
-    versions = {reference: Version.open(collection, reference) for reference in set(served.values())}
-    return {attribute: versions[reference] for attribute, reference in served.items()}
+@dataclass(frozen=True)
+class Answering:
+    """The versions that predict."""
+
+    classifiers: dict[str, Version]
+    media: MediaVersion | None
+
+    @classmethod
+    def of(cls, collection: Collection, model: str | None = None) -> "Answering":
+        """Those that are served, if any; or the one that `model` names."""
+        if model and model_of(model) == "media":
+            return cls({}, MediaVersion.open(collection, model))
+        if model:
+            version = Version.open(collection, model)
+            return cls(dict.fromkeys(version.attributes, version), None)
+        served = Serving.of(collection)
+        versions = {reference: Version.open(collection, reference) for reference in set(served.classifiers.values())}
+        media = MediaVersion.open(collection, served.media) if served.media else None
+        return cls({attribute: versions[reference] for attribute, reference in served.classifiers.items()}, media)
+
+    def __bool__(self) -> bool:
+        return bool(self.classifiers or self.media)
+
+    @property
+    def main(self) -> Version | None:
+        """The classifier that answers for the most attributes."""
+        versions = list(self.classifiers.values())
+        return max(versions, key=lambda version: sum(other is version for other in versions), default=None)
 
 
-def main_version(collection: Collection, model: str | None = None) -> Version:
-    """The one that `model` names; else the served one that answers for the most attributes."""
-    versions = list(answering(collection, model).values())
-    return max(versions, key=lambda version: sum(other is version for other in versions))
+def answering(collection: Collection, model: str | None = None) -> Answering:
+    if found := Answering.of(collection, model):
+        return found
+    has_versions = Version.all(collection) or MediaVersion.all(collection)
+    cure = "`morelli promote MODEL@VERSION`" if has_versions else "`morelli build` on a source that has labels"
+    raise MorelliError(f"No model is served for {collection.name}. Run {cure}.")

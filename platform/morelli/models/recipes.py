@@ -1,29 +1,17 @@
-"""Recipes: every setting of a training run, and the four that come ready."""
+"""The attribute classifiers' recipes: their settings, and the four that come ready."""
 
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
 from morelli.errors import MorelliError
-from morelli.store.manifest import Record
-
-Model = Literal["mtl", "kgm", "context", "baseline"]
-
-SIGLIP = "google/siglip2-base-patch16-224"
+from morelli.models.settings import RESNET50, ConfigFile, Names, Settings, changed, named
 
 
-class Recipe(Record):
-    backbone: str = Field(SIGLIP, description="A timm or Hugging Face vision model, or a folder that holds one.")
-    taps: int = Field(4, ge=0, description="Evenly spaced blocks whose token means join the pooled vector.")
-    train_blocks: int = Field(0, ge=-1, description="Upper backbone blocks to train: 0 for none, -1 for all of it.")
-    standardise: bool = Field(True, description="Give each feature zero mean and unit variance.")
-    hidden: int = Field(1024, ge=0, description="Width of the shared layer; 0 leaves it out.")
-    dropout: float = Field(0.3, ge=0, lt=1, description="Dropout before and after the shared layer.")
-    attributes: tuple[str, ...] = Field((), description="An attribute to learn. By default, all that have the labels.")
+class Recipe(Settings):
+    attributes: Names = Field((), description="An attribute to learn. By default, all that have the labels.")
     lambdas: dict[str, NonNegativeFloat] = Field(
         {}, description="Loss weights, as type=0.4,author=0.3. They sum to 1; other attributes share what is left."
     )
@@ -31,29 +19,11 @@ class Recipe(Record):
     walk_p: float = Field(1, ge=0.05, le=20, description="node2vec's p. Above 1, walks turn back less.")
     walk_q: float = Field(1, ge=0.05, le=20, description="node2vec's q. Below 1, walks stray further.")
     evidence: bool = Field(False, description="context: add the evidence of similar works and of the graph.")
-    beside: tuple[str, ...] = Field((), description="baseline: a MODEL@VERSION whose answers join the features.")
+    beside: Names = Field((), description="baseline: a MODEL@VERSION whose answers join the features.")
     captions: str = Field("", description="baseline: a column whose words join the features.")
     captioner: str = Field("", description="baseline: a Hugging Face captioning model whose words join them.")
     min_class_works: int = Field(11, ge=1, description="Training works that a class needs; rarer ones are Unknown.")
     label_smoothing: float = Field(0.1, ge=0, lt=1, description="Probability spread evenly over all classes.")
-    optimizer: Literal["adamw", "sgd"] = Field("adamw", description="adamw, or sgd with momentum 0.9.")
-    learning_rate: float = Field(1e-3, gt=0, description="Peak learning rate of the shared layer and the heads.")
-    backbone_learning_rate: float = Field(2e-5, gt=0, description="Peak learning rate of the trained blocks.")
-    weight_decay: float = Field(0.1, ge=0, description="Weight decay.")
-    schedule: Literal["one-cycle", "constant"] = Field("one-cycle", description="one-cycle or constant.")
-    batch_size: int = Field(256, ge=1, description="Images in a step, over all workers together.")
-    min_steps: int = Field(
-        16, ge=1, description="A small collection gets smaller batches, for this many steps an epoch."
-    )
-    epochs: int = Field(15, ge=1, description="The most epochs to train.")
-    patience: int = Field(10, ge=1, description="Epochs without a better validation accuracy before stopping.")
-    mixed_precision: bool = Field(True, description="Train in bf16 where the hardware has it.")
-    seed: int = Field(0, ge=0, lt=2**32, description="Seed of the weights, the order of batches and the augmentation.")
-
-    @field_validator("attributes", "beside")
-    @classmethod
-    def _split_commas(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(name.strip() for text in names for name in text.split(",") if name.strip())
 
     @field_validator("lambdas", mode="before")
     @classmethod
@@ -105,7 +75,7 @@ def finetune() -> Recipe:
 def paper() -> Recipe:
     """The settings of Garcia, Renoust and Nakashima's own code."""
     return Recipe(
-        backbone="timm/resnet50.tv_in1k",
+        backbone=RESNET50,
         taps=0,
         train_blocks=-1,
         standardise=False,
@@ -133,31 +103,26 @@ RECIPES: dict[str, Callable[[], Recipe]] = {recipe.__name__: recipe for recipe i
 
 
 # The four models are configurations of one. These are the settings that belong to a model, with its defaults.
-MODELS: dict[Model, dict[str, Any]] = {
+MODELS: dict[str, dict[str, Any]] = {
     "mtl": {},
     "kgm": {"graph_weight": 0.1, "walk_p": 1, "walk_q": 1},
     "context": {"graph_weight": 0.1, "walk_p": 1, "walk_q": 1, "evidence": True},
     "baseline": {"beside": (), "captions": "", "captioner": ""},
 }
-SINGLE_TASK: tuple[Model, ...] = ("kgm", "baseline")
+SINGLE_TASK = ("kgm", "baseline")
+MODEL_NAMES = (*MODELS, "media", "retrieval")
 
 
-def model_named(name: str) -> Model:
-    for model in MODELS:
-        if model == name.lower():
-            return model
-    raise MorelliError(f"There is no model {name!r}. There are: {', '.join(MODELS)}.")
+def model_named(name: str) -> str:
+    if name.lower() not in MODEL_NAMES:
+        raise MorelliError(f"There is no model {name!r}. There are: {', '.join(MODEL_NAMES)}.")
+    return name.lower()
 
 
-def resolve(model: Model, name: str, config: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Recipe:
+def resolve(model: str, name: str, config: ConfigFile, settings: Mapping[str, Any]) -> Recipe:
     """A named recipe for a model, changed by a YAML file, and then by single settings."""
-    if name not in RECIPES:
-        known = ", ".join(RECIPES)
-        raise MorelliError(f"There is no recipe {name!r}. There are: {known}. A YAML file goes in --config.")
-    base = RECIPES[name]()
-    recipe = Recipe.checked(
-        {**base.model_dump(), **MODELS[model], **(_read_yaml(config) if config else {}), **settings}
-    )
+    base = named(RECIPES, name)
+    recipe = changed(base.model_copy(update=MODELS[model]), config, settings)
     for owner, own in MODELS.items():
         for setting in own.keys() - MODELS[model].keys():
             if getattr(recipe, setting) != getattr(base, setting):
@@ -165,15 +130,3 @@ def resolve(model: Model, name: str, config: str | os.PathLike[str] | None, sett
     if model in SINGLE_TASK and len(recipe.attributes) > 1:
         raise MorelliError(f"A {model} model learns one attribute. Train one for each, or train mtl or context.")
     return recipe
-
-
-def _read_yaml(path: str | os.PathLike[str]) -> dict[str, Any]:
-    import yaml
-
-    try:
-        content = yaml.safe_load(Path(path).expanduser().read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise MorelliError(f"Cannot read the settings in {path}: {error}") from error
-    if not isinstance(content, dict):
-        raise MorelliError(f"{path} must hold one setting a line, such as `epochs: 20`.")
-    return {str(name).lower().replace("-", "_"): value for name, value in content.items()}

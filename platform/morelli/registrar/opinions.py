@@ -12,14 +12,16 @@ from numpy.typing import NDArray
 from morelli.collection.collection import column
 from morelli.collection.labels import MISSING, Classes
 from morelli.evaluation.calibration import calibrate
+from morelli.features.media import MediaModel
 from morelli.features.runtime import Features
 from morelli.features.side import joined, side_inputs
+from morelli.models.media.versions import MediaVersion
 from morelli.models.versions import Version
 from morelli.progress import progress
 from morelli.store.files import digest
 from morelli.training.batches import Examples
+from morelli.training.classifier_plan import ClassifierPlan, encode_labels
 from morelli.training.local import fit_locally
-from morelli.training.plan import Plan, encode_labels
 
 FOLDS = 5
 CHUNK = 4096
@@ -35,6 +37,7 @@ class Opinions:
     best: NDArray[np.int64]  # the most probable classes, in order
     probabilities: NDArray[np.float32]  # of those
     label_probability: NDArray[np.float32]  # of the catalog's label
+    is_unseen: NDArray[np.bool_] | bool = True  # by the model that gave the opinion
 
 
 def opinions(version: Version, works: pa.Table, features: Features, top: int) -> dict[str, Opinions]:
@@ -60,6 +63,16 @@ def opinions(version: Version, works: pa.Table, features: Features, top: int) ->
     }
 
 
+def medium_opinions(version: MediaVersion, works: pa.Table) -> Opinions:
+    """The version's own answers throughout, so they serve for suggestions, and not to doubt a label."""
+    classes = Classes(attribute="medium", known=tuple(version.manifest.media), has_unknown=False)
+    labels = classes.encode([version.media_set.read(text).main for text in column(works, "technique")])
+    main, _ = MediaModel(version).of_works(works)
+    best, own = np.argsort(-main, kind="stable"), main[np.arange(len(main)), labels.clip(0)] * (labels >= 0)
+    is_unseen = ~np.isin(column(works, "id"), column(version.works("train"), "id"))
+    return Opinions(version.reference, classes, labels, best, np.take_along_axis(main, best, 1), own, is_unseen)
+
+
 def _compute(
     version: Version, examples: Examples, splits: NDArray[np.str_], groups: Sequence[int], features: Features, top: int
 ) -> dict[str, NDArray[np.generic]]:
@@ -79,7 +92,7 @@ def _compute(
     # Without the graph, which holds every training work's labels.
     recipe = version.manifest.recipe.model_copy(update={"train_blocks": 0, "graph_weight": 0, "evidence": False})
     held_out = np.flatnonzero(labelled & (splits == "val")).tolist()
-    plan = Plan(recipe, classes, examples, examples.take(held_out), [], version.manifest.side_size)
+    plan = ClassifierPlan(recipe, examples, examples.take(held_out), classes, [], version.manifest.side_size)
     data = {key: vector.data for key, vector in zip(examples.keys, features, strict=True)}
     with progress("Checking the catalog, fold by fold", FOLDS + 1) as advance:
         for fold in range(-1, FOLDS):

@@ -19,10 +19,10 @@ from morelli.features.duplicates import near_duplicates
 from morelli.features.runtime import Features
 from morelli.features.stage import features_for
 from morelli.models.answers import TOP, Prediction, guesses
-from morelli.models.promotion import Serving, answering
+from morelli.models.promotion import Answering, answering
 from morelli.models.versions import Version
 from morelli.registrar.mistakes import likely_mistakes
-from morelli.registrar.opinions import Opinions, opinions
+from morelli.registrar.opinions import Opinions, medium_opinions, opinions
 from morelli.registrar.sheets import Cell, Sheet, check_destination, write_sheets
 from morelli.store.files import StoreRoot
 
@@ -76,14 +76,17 @@ def review(
     opened = Collection.open(collection, store)
     if out:
         check_destination(out, opened)
-    has_model = model or Serving.of(opened).classifiers or Version.all(opened)
-    found, features, notes = _opinions(opened, answering(opened, model) if has_model else {}, max(top, CANDIDATES))
-    works = opened.works()
+    versions = answering(opened, model) if model or Version.all(opened) else Answering.of(opened)
+    found, features, notes = _opinions(opened, versions.classifiers, max(top, CANDIDATES))
+    mistakes = _mistakes(opened.works(), opened.manifest.attributes, found)
+    if versions.media:
+        found["medium"] = medium_opinions(versions.media, opened.works())
+    notes += [] if found else ["This collection has no model, so nothing is suggested."]
     thresholds = {name: _threshold(opinion, precision) for name, opinion in found.items()}
     suggested = {name: _is_suggested(opinion, thresholds[name]) for name, opinion in found.items()}
     sheets = [
         _suggestions(opened, found, suggested),
-        _mistakes(works, opened.manifest.attributes, found),
+        mistakes,
         _duplicates(opened.views, features),
     ]
     empty = {name: opinion.labels == MISSING for name, opinion in found.items()}
@@ -94,7 +97,7 @@ def review(
         duplicates=len(sheets[2].columns["id"]),
         files=write_sheets(out, sheets) if out else [],
         notes=notes,
-        images=column(works, "image"),
+        images=column(opened.works(), "image"),
         opinions=found,
         top=top,
     )
@@ -111,7 +114,7 @@ def _opinions(
             raise MorelliError(
                 f"{collection.name} has neither a model nor features. Run `morelli build` on its source."
             )
-        return {}, cached, ["This collection has no model, so nothing is suggested."]
+        return {}, cached, []
     by_version, notes = {}, []
     for reference, version in {version.reference: version for version in classifiers.values()}.items():
         features = features_for(version, keys)
@@ -128,7 +131,7 @@ def _names_a_class(opinion: Opinions) -> NDArray[np.bool_]:
 
 
 def _threshold(opinion: Opinions, precision: float) -> float | None:
-    rows = _names_a_class(opinion) & (opinion.labels != MISSING)
+    rows = _names_a_class(opinion) & (opinion.labels != MISSING) & opinion.is_unseen
     right = opinion.best[rows, 0] == opinion.labels[rows]
     return confidence_threshold(opinion.probabilities[rows, 0], right, precision) if precision else 0
 

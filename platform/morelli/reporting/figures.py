@@ -33,14 +33,22 @@ def _short(label: str) -> str:
     return (label if len(label) <= 26 else f"{label[:25]}…").replace("$", r"\$")  # or it would be set as mathematics
 
 
-def confusion(counts: NDArray[np.int64], names: Sequence[str]) -> str:
+def confusion(counts: Labels | Floats, names: Sequence[str]) -> str:
     figure = Figure(figsize=(6.4, 5.8), layout="constrained")
     axes = figure.subplots()
     shares = counts / counts.sum(1, keepdims=True).clip(min=1)
     axes.imshow(shares, cmap="Oranges", vmin=0, vmax=1)
     for row, at in zip(*np.nonzero(counts), strict=True):
         colour = "white" if shares[row, at] > 0.6 else "black"
-        axes.text(at, row, str(counts[row, at]), ha="center", va="center", fontsize=7, color=colour)
+        axes.text(
+            at,
+            row,
+            f"{round(counts[row, at], 1):g}",
+            ha="center",
+            va="center",
+            fontsize=7 if len(names) > 8 else 10,
+            color=colour,
+        )
     labels = list(map(_short, names))
     axes.set_xticks(range(len(names)), labels, rotation=50, ha="right", rotation_mode="anchor", fontsize=8)
     axes.set_yticks(range(len(names)), labels, fontsize=8)

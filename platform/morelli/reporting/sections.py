@@ -12,8 +12,9 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import precision_recall_fscore_support
 
 from morelli.collection.collection import column
+from morelli.collection.images import as_jpeg
 from morelli.collection.labels import MISSING
-from morelli.evaluation.metrics import Floats, Labels, davies_bouldin, macro_f1_interval, wilson_interval
+from morelli.evaluation.metrics import Floats, Labels, confusion_of, davies_bouldin, macro_f1_interval, wilson_interval
 from morelli.evaluation.scoring import Answers
 from morelli.features.side import inputs_for
 from morelli.graph.knowledge import build_graph, technique_parts
@@ -76,7 +77,7 @@ def attribute_section(answers: Answers, name: str) -> AttributeSection:
         confusion=_confusion(truth, predicted, np.sort(present[order[:CLASSES_IN_MATRIX]]), names),
         calibration=figures.calibration(confidence, predicted == truth),
         mistakes=[
-            Mistake(_thumbnail(jpeg), work["title"] or work["id"], work[name], names[predicted[at]], confidence[at])
+            Mistake(thumbnail(jpeg), work["title"] or work["id"], work[name], names[predicted[at]], confidence[at])
             for at, work, jpeg in zip(worst, shown.to_pylist(), jpegs, strict=True)
         ],
     )
@@ -85,16 +86,14 @@ def attribute_section(answers: Answers, name: str) -> AttributeSection:
 def _confusion(truth: Labels, predicted: Labels, commonest: Labels, names: Sequence[str]) -> str:
     truth, predicted = (np.where(np.isin(classes, commonest), classes, len(names)) for classes in (truth, predicted))
     shown = np.union1d(truth, predicted)
-    counts = np.zeros((len(shown), len(shown)), np.int64)
-    np.add.at(counts, (np.searchsorted(shown, truth), np.searchsorted(shown, predicted)), 1)
+    counts = confusion_of(np.searchsorted(shown, truth), np.searchsorted(shown, predicted), len(shown))
     return figures.confusion(counts, [[*names, "all others"][at] for at in shown])
 
 
-def _thumbnail(jpeg: bytes) -> str:
-    image, file = Image.open(io.BytesIO(jpeg)), io.BytesIO()
+def thumbnail(picture: bytes | Image.Image) -> str:
+    image = Image.open(io.BytesIO(picture)) if isinstance(picture, bytes) else picture
     image.thumbnail((224, 224))
-    image.save(file, "JPEG", quality=80)
-    return figures.data_uri(file.getvalue(), "jpeg")
+    return figures.data_uri(as_jpeg(image, quality=80), "jpeg")
 
 
 @dataclass(frozen=True)

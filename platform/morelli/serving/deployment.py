@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from PIL import Image
 from ray import serve
 
 from morelli import cluster
 from morelli.collection.collection import Collection
+from morelli.collection.images import as_jpeg
 from morelli.errors import MorelliError
 from morelli.models.answers import Prediction
-from morelli.models.promotion import answering
-from morelli.models.versions import Version
+from morelli.models.promotion import Answering, answering
 from morelli.serving.api import create_api
 from morelli.serving.predictor import Predictor
 
@@ -26,28 +27,28 @@ _batched: Callable[..., Any] = serve.batch(max_batch_size=MAX_BATCH, batch_wait_
 def application(arguments: Mapping[str, Any]) -> serve.Application:
     """Serve what is promoted now. `arguments` may name the `store` and the `collection`."""
     collection = Collection.open(arguments.get("collection"), arguments.get("store"))
-    classifiers = public_classifiers(collection)
+    versions = public_versions(collection)
     # It reserves no CPU, so that a laptop which is serving can still train.
     resources = {"num_cpus": 0, "num_gpus": 0.25 if cluster.has_gpus() else 0}
     deployment = serve.deployment(serve.ingress()(Classifier), max_ongoing_requests=2 * MAX_BATCH)
-    bound: serve.Application = deployment.options(ray_actor_options=resources).bind(collection.name, classifiers)
+    bound: serve.Application = deployment.options(ray_actor_options=resources).bind(collection.name, versions)
     return bound
 
 
-def public_classifiers(collection: Collection) -> dict[str, Version]:
-    public = collection.public_attributes
-    classifiers = {name: version for name, version in answering(collection).items() if name in public}
-    if not classifiers:
-        raise MorelliError(f"All attributes of {collection.name} are private. Ingest it again with --publish COLUMN.")
-    return classifiers
+def public_versions(collection: Collection) -> Answering:
+    served, public = answering(collection), collection.public_attributes
+    if versions := Answering({name: v for name, v in served.classifiers.items() if name in public}, served.media):
+        return versions
+    raise MorelliError(f"All attributes of {collection.name} are private. Ingest it again with --publish COLUMN.")
 
 
 class Classifier:
-    def __init__(self, collection: str, classifiers: Mapping[str, Version]) -> None:
+    def __init__(self, collection: str, versions: Answering) -> None:
         if cluster.is_loopback_only():
             _bind_replica_to_loopback()
         self.collection = collection
-        self.predictor = Predictor(classifiers)
+        self.predictor = Predictor(versions)
+        self.predictor([as_jpeg(Image.new("RGB", (64, 64)))])  # loads all that the first request would wait for
 
     def __serve_build_asgi_app__(self) -> "FastAPI":
         return create_api(self.collection, self.predictor.references, self.classify)

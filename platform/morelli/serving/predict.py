@@ -16,6 +16,7 @@ from morelli.models.answers import TOP, Prediction
 from morelli.models.promotion import answering
 from morelli.progress import progress, say
 from morelli.registrar.sheets import Sheet, check_destination, write_sheets
+from morelli.serving.heatmaps import Heatmaps
 from morelli.serving.predictor import Predictor
 from morelli.store.files import StoreRoot, absolute
 
@@ -33,8 +34,12 @@ def predict(
     model: str | None = None,
     top: int = TOP,
     out: Location | None = None,
+    heatmap: Location | None = None,
 ) -> list[Prediction]:
-    """One answer for each image among files, folders and zips, in their order. An unusable file's has an `error`."""
+    """One answer for each image among files, folders and zips, in their order. An unusable file's has an `error`.
+
+    `heatmap` is a folder for pictures of where each image looks like its medium; or one such file, for one image.
+    """
     if top < 1:
         raise MorelliError("--top must be at least 1.")
     opened = Collection.open(collection, store)
@@ -42,6 +47,7 @@ def predict(
         check_destination(out, opened)
     uris = _images([paths] if isinstance(paths, str | os.PathLike) else paths)
     predictor = Predictor(answering(opened, model))
+    heatmaps = Heatmaps(predictor.media_model(), heatmap, uris) if heatmap else None
     answers: list[Prediction] = []
     decoders = min(MOST_DECODERS, usable_cpus())
     with ExitStack() as stack:
@@ -51,12 +57,12 @@ def predict(
             chunk = uris[start : start + CHUNK]
             cleaned = list(pool.map(lambda uri: _clean(originals, uri), chunk))
             found = iter(predictor([jpeg for jpeg in cleaned if isinstance(jpeg, bytes)], top))
-            answers += [
-                next(found).model_copy(update={"image": uri})
-                if isinstance(jpeg, bytes)
-                else Prediction(image=uri, predictions={}, versions={}, error=jpeg)
-                for uri, jpeg in zip(chunk, cleaned, strict=True)
-            ]
+            for uri, jpeg in zip(chunk, cleaned, strict=True):
+                if isinstance(jpeg, str):
+                    answers.append(Prediction(image=uri, predictions={}, versions={}, error=jpeg))
+                    continue
+                answer = next(found).model_copy(update={"image": uri})
+                answers.append(heatmaps.add(answer, jpeg, originals) if heatmaps else answer)
             advance(len(chunk))
     if all(answer.error for answer in answers):
         raise MorelliError(f"{'No image could be read. ' * (len(answers) > 1)}{answers[0].image}: {answers[0].error}.")
@@ -98,6 +104,8 @@ def _sheet(answers: Sequence[Prediction], attributes: Sequence[str]) -> Sheet:
         guesses = [answer.predictions[name][0] if answer.predictions else None for answer in answers]
         sheet.add(f"suggested {name}", [guess.label if guess else None for guess in guesses])
         sheet.add(f"{name} probability", [guess.probability if guess else None for guess in guesses])
+    if "medium" in attributes:
+        sheet.add("suggested media", [answer.media.label if answer.media else None for answer in answers])
     sheet.add(SUGGESTED_BY, [", ".join(dict.fromkeys(answer.versions.values())) for answer in answers])
     sheet.add("problem", [answer.error for answer in answers])
     return sheet

@@ -1,77 +1,49 @@
-"""Attributes for new images, in this process. The command, the Python function and HTTP all answer through it."""
+"""Attributes and the medium for new images. The command, the Python function and HTTP all answer through it."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-import numpy as np
-from torch import Tensor
-
-from morelli import cluster
-from morelli.features.captions import Captioner, word_numbers
-from morelli.features.runtime import Runtime, load_runtime, usable_cpus
-from morelli.features.side import joined, side_by_side
-from morelli.features.stage import precision_for
+from morelli.errors import MorelliError
+from morelli.features.inference import Loaded, NewImages
+from morelli.features.media import MediaModel
 from morelli.models.answers import TOP, Guess, Prediction, guesses
-from morelli.models.attributes import AttributeHead
-from morelli.models.versions import Version, VersionManifest
-
-
-class _Loaded(NamedTuple):
-    manifest: VersionManifest
-    head: AttributeHead
-    runtime: tuple[str, str]
-    captioner: Captioner | None
+from morelli.models.promotion import Answering
 
 
 class Predictor:
-    """Versions that share a backbone share one pass through it."""
+    def __init__(self, answering: Answering, loaded: Loaded | None = None) -> None:
+        self.loaded = loaded or Loaded()
+        self.references = {attribute: version.reference for attribute, version in answering.classifiers.items()}
+        self.classifiers = {version.reference: version for version in answering.classifiers.values()}
+        for version in self.classifiers.values():
+            version.check_needs_only_pixels()
+        self.media = MediaModel(answering.media) if answering.media else None
+        if answering.media:
+            self.references["medium"] = answering.media.reference
 
-    def __init__(self, classifiers: Mapping[str, Version]) -> None:
-        self.references = {attribute: version.reference for attribute, version in classifiers.items()}
-        self.models: dict[str, _Loaded] = {}  # each after those whose answers it takes in
-        self.runtimes: dict[tuple[str, str], Runtime] = {}
-        for version in classifiers.values():
-            self._load(version)
-
-    def _load(self, version: Version) -> None:
-        if version.reference in self.models:
-            return
-        version.check_needs_only_pixels()
-        recipe, gpu = version.manifest.recipe, cluster.has_local_gpu()
-        for reference in recipe.beside:
-            self._load(Version.open(version.collection, reference))
-        precision = precision_for(version, gpu)
-        runtime = (version.manifest.backbone.key, precision)
-        if runtime not in self.runtimes:
-            self.runtimes[runtime] = load_runtime(version.backbone, precision, usable_cpus(), gpu)
-        captioner = Captioner(recipe.captioner) if recipe.captioner else None
-        self.models[version.reference] = _Loaded(version.manifest, version.load_head(), runtime, captioner)
-
-    def _probabilities(self, jpegs: Sequence[bytes]) -> dict[str, list[Tensor]]:
-        features = {key: runtime(jpegs) for key, runtime in self.runtimes.items()}
-        found: dict[str, list[Tensor]] = {}
-        for reference, model in self.models.items():
-            side = np.empty((len(jpegs), 0), np.float32)
-            if model.manifest.recipe.beside:
-                side = side_by_side([found[other] for other in model.manifest.recipe.beside])
-            elif model.captioner:
-                side = word_numbers(model.captioner(jpegs), model.manifest.vocabulary)
-            found[reference] = model.head.probabilities(joined(features[model.runtime], side))
-        return found
+    def media_model(self) -> MediaModel:
+        if self.media is None:
+            raise MorelliError("No media model is served. `morelli build` trains one where the catalog has techniques.")
+        return self.media
 
     def __call__(self, jpegs: Sequence[bytes], top: int = TOP) -> list[Prediction]:
         """An answer for each clean image."""
-        if not jpegs:
-            return []
+        return self.answer(NewImages(list(jpegs), self.loaded), top) if jpegs else []
+
+    def answer(self, images: NewImages, top: int = TOP) -> list[Prediction]:
         ranked: dict[str, list[list[Guess]]] = {}
-        for reference, tasks in self._probabilities(jpegs).items():
-            for classes, probabilities in zip(self.models[reference].manifest.classes, tasks, strict=True):
+        for reference, version in self.classifiers.items():
+            for classes, probabilities in zip(version.manifest.classes, images.probabilities(version), strict=True):
                 if self.references.get(classes.attribute) == reference:
                     best = probabilities.topk(min(top, classes.count))
                     ranked[classes.attribute] = guesses(classes, best.indices.tolist(), best.values.tolist())
+        media = self.media.answers(self.media.of_images(images)) if self.media else []
+        ranked["medium"] = [answer.main[:top] for answer in media]
         return [
             Prediction(
-                image=None, predictions={name: ranked[name][at] for name in self.references}, versions=self.references
+                image=None,
+                predictions={name: ranked[name][at] for name in self.references},
+                versions=self.references,
+                media=media[at] if media else None,
             )
-            for at in range(len(jpegs))
+            for at in range(len(images.jpegs))
         ]

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import mmap
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,6 +61,10 @@ class Store:
         return Store(f"{self.uri}/{name}")
 
     @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
     def is_local(self) -> bool:
         return not self.uri.startswith("s3://")
 
@@ -80,13 +86,40 @@ class Store:
     def read(self) -> bytes:
         return bytes(filesystem(self.uri).cat_file(self.uri))
 
+    def mapped(self) -> bytes | mmap.mmap:
+        """The content. Of a local file, only the pages that are used are read."""
+        if not self.is_local:
+            return self.read()
+        with open(self.uri, "rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
     def write(self, data: bytes) -> None:
         """Replace the file. A reader sees the old content or the new, never a part."""
         if self.is_local:
-            with self._staged(data) as staged:
-                staged.replace(self.uri)
+            with self.writing() as file:
+                file.write(data)
         else:
             filesystem(self.uri).pipe_file(self.uri, data)
+
+    @contextmanager
+    def writing(self) -> Iterator[IO[bytes]]:
+        """As `write`, for content that is too large to hold twice."""
+        if not self.is_local:
+            with tempfile.NamedTemporaryFile() as spool:  # an upload begins only once there is all of it
+                yield spool
+                spool.flush()
+                filesystem(self.uri).put_file(spool.name, self.uri)
+            return
+        staged = Path(self.uri).with_name(f".{uuid.uuid4().hex}")
+        staged.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with staged.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            staged.replace(self.uri)
+        finally:
+            staged.unlink(missing_ok=True)
 
     def claim(self) -> bool:
         """Create the file, empty, unless it exists. Of several processes that try, exactly one succeeds."""
@@ -102,19 +135,13 @@ class Store:
             raise
         return True
 
+    def claim_number(self) -> int:
+        """The name of a new numbered folder in this one, which no other process gets."""
+        number = max((int(name) for name in self.names() if name.isdigit()), default=0) + 1
+        while not (self / str(number) / "claim").claim():
+            number += 1
+        return number
+
     def remove(self) -> None:
         if self.exists():
             filesystem(self.uri).rm(self.uri, recursive=True)
-
-    @contextmanager
-    def _staged(self, data: bytes) -> Iterator[Path]:
-        staged = Path(self.uri).with_name(f".{uuid.uuid4().hex}")
-        staged.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with staged.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            yield staged
-        finally:
-            staged.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,11 +18,15 @@ from morelli.store.files import Store, digest
 PARALLEL_READS = 16
 
 
-def write_table(folder: Store, table: pa.Table) -> str:
-    """Write a table, unless the same one is there, and return its file name."""
+def table_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd", write_statistics=False)
-    data = sink.getvalue().to_pybytes()
+    return bytes(sink.getvalue())
+
+
+def write_table(folder: Store, table: pa.Table) -> str:
+    """Write a table, unless the same one is there, and return its file name."""
+    data = table_bytes(table)
     name = f"{digest(data)}.parquet"
     if not (folder / name).exists():
         (folder / name).write(data)
@@ -33,11 +38,16 @@ def read_table(file: Store, columns: Sequence[str] | None = None) -> pa.Table:
         return pq.ParquetFile(opened).read(columns, use_threads=False)
 
 
-def scan(folder: Store, columns: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
+def scan(folder: Store, columns: Sequence[str], names: Sequence[str] | None = None) -> Iterator[tuple[str, pa.Table]]:
     """Some columns of every shard in a folder, with the shard's name."""
-    names = folder.names()
+    names = folder.names() if names is None else names
     with ThreadPoolExecutor(PARALLEL_READS) as pool:
         yield from zip(names, pool.map(lambda name: read_table(folder / name, columns), names), strict=True)
+
+
+@lru_cache(maxsize=3)  # a shard never changes, so the same names hold the same keys
+def _shard_of(folder: Store, names: tuple[str, ...]) -> Mapping[str, str]:
+    return {key: name for name, table in scan(folder, ["key"], names) for key in table["key"].to_pylist()}
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,7 @@ class Shards:
 
     @classmethod
     def scan(cls, folder: Store) -> "Shards":
-        return cls(folder, {key: name for name, table in scan(folder, ["key"]) for key in table["key"].to_pylist()})
+        return cls(folder, _shard_of(folder, tuple(folder.names())))
 
     def slices(self, keys: Iterable[str], most: int | None = None) -> list[Slice]:
         """Each distinct key once, grouped by shard, with at most `most` in a slice."""

@@ -10,23 +10,26 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, distributed
+from torch.nn import functional
 
 from morelli.collection.labels import MISSING
 from morelli.features.cache import as_features
+from morelli.models.network import padded
 from morelli.models.preprocessing import Preprocessing
+from morelli.models.settings import Settings
 
 
 class Batch(NamedTuple):
     inputs: Tensor  # pixels or features
     labels: Tensor
     side: Tensor
-    nodes: Tensor
+    targets: Tensor
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(part.to(device) for part in self))
@@ -41,6 +44,10 @@ def share(count: int, rank: int, workers: int) -> range:
 class Lanes:
     rows: int
     count: int
+
+    @classmethod
+    def of(cls, rows: int, recipe: Settings) -> "Lanes":
+        return cls(rows, min(recipe.batch_size, rows, max(8, rows // recipe.min_steps)))
 
     @property
     def steps(self) -> int:
@@ -60,12 +67,13 @@ class Lanes:
 
 @dataclass(frozen=True)
 class Examples:
-    """A row for each image. `side` and `nodes` have no columns unless the model has a use for them."""
+    """A row for each image. `side` and `targets` have no columns unless the model has a use for them."""
 
     keys: Sequence[str]
     labels: NDArray[np.int64]  # for each attribute
     side: NDArray[np.float32]  # what stands beside the features
-    nodes: NDArray[np.float32]  # the work's node2vec vector
+    targets: NDArray[np.float32]  # what a model should give beyond its labels, such as the work's node2vec vector
+    side_keys: Sequence[str] = ()  # of side inputs too large to send with a plan, which lie in shards as float32
 
     @classmethod
     def of(cls, keys: Sequence[str], labels: NDArray[np.int64]) -> "Examples":
@@ -74,10 +82,18 @@ class Examples:
 
     def take(self, rows: Sequence[int]) -> "Examples":
         at = list(rows)
-        return Examples([self.keys[row] for row in at], self.labels[at], self.side[at], self.nodes[at])
+        side_keys = [self.side_keys[row] for row in at] if self.side_keys else ()
+        return Examples([self.keys[row] for row in at], self.labels[at], self.side[at], self.targets[at], side_keys)
 
-    def batch(self, rows: list[int], inputs: Tensor) -> Batch:
-        return Batch(inputs, *(torch.from_numpy(part[rows]) for part in (self.labels, self.side, self.nodes)))
+    @property
+    def all_keys(self) -> list[str]:
+        return [*self.keys, *self.side_keys]
+
+    def batch(self, rows: list[int], inputs: Tensor, data: "Blobs") -> Batch:
+        labels, side, targets = (torch.from_numpy(part[rows]) for part in (self.labels, self.side, self.targets))
+        if self.side_keys:
+            side = padded([np.frombuffer(data[self.side_keys[row]], np.float32) for row in rows])
+        return Batch(inputs, labels, side, targets)
 
 
 class Blobs(Protocol):
@@ -99,6 +115,17 @@ class Spool:
         return os.pread(self.file.fileno(), size, offset)
 
 
+class _Summed(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, values: Tensor) -> Tensor:
+        distributed.all_reduce(total := values.clone(memory_format=torch.contiguous_format))
+        return total
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return _Summed.forward(context, gradient)
+
+
 @dataclass(frozen=True)
 class Loader:
     """One worker's batches, of cached features or, given `preprocessing`, of pixels."""
@@ -116,19 +143,31 @@ class Loader:
     def own_lanes(self) -> range:
         return share(self.lanes.count, self.rank, self.workers)
 
+    @property
+    def own_validation(self) -> range:
+        return share(len(self.validation.keys), self.rank, self.workers)
+
+    def summed(self, values: Tensor) -> Tensor:
+        """Over the workers. Gradients pass through it."""
+        return _Summed.apply(values) if self.workers > 1 else values
+
+    def gathered(self, values: Tensor, own: range, total: int) -> Tensor:
+        """All workers' rows in their order, given this one's."""
+        return self.summed(functional.pad(values, (0, 0, own.start, total - own.stop)))
+
     def training_batches(self, epoch: int, augment: bool = True) -> Iterator[Batch]:
         own = slice(self.own_lanes.start, self.own_lanes.stop)
         rows, filler = (table[:, own] for table in self.lanes.epoch(self.seed, epoch))
         for step, inputs in enumerate(self._inputs(self.training, rows.tolist(), epoch if augment else None)):
-            batch = self.training.batch(rows[step].tolist(), inputs)
+            batch = self.training.batch(rows[step].tolist(), inputs, self.data)
             batch.labels[torch.from_numpy(filler[step])] = MISSING
             yield batch
 
     def validation_batches(self) -> Iterator[Batch]:
-        own, size = share(len(self.validation.keys), self.rank, self.workers), len(self.own_lanes)
+        own, size = self.own_validation, len(self.own_lanes)
         batches = [list(own[start : start + size]) for start in range(0, len(own), size)]
         for rows, inputs in zip(batches, self._inputs(self.validation, batches, None), strict=True):
-            yield self.validation.batch(rows, inputs)
+            yield self.validation.batch(rows, inputs, self.data)
 
     def _inputs(self, examples: Examples, batches: Sequence[list[int]], epoch: int | None) -> Iterator[Tensor]:
         preprocessing = self.preprocessing

@@ -16,14 +16,14 @@ from morelli.graph.node2vec import work_vectors
 from morelli.models.attributes import AttributeHead
 from morelli.store.files import digest
 from morelli.store.shards import Shards
-from morelli.training.evidence import fit_evidence, remembered_rows
-from morelli.training.plan import Plan, run_works
+from morelli.training.classifier_plan import ClassifierPlan, run_works
+from morelli.training.evidence import fit_evidence, named_authors, remembered_rows
 
 
 @dataclass(frozen=True)
 class Context:
     collection: Collection
-    plan: Plan
+    plan: ClassifierPlan
 
     @cached_property
     def works(self) -> tuple[pa.Table, pa.Table]:
@@ -55,14 +55,19 @@ class Context:
         """The training rows that the evidence draws on."""
         return remembered_rows(column(self.works[0], "author")) if self.plan.recipe.evidence else []
 
-    def complete_plan(self) -> Plan:
+    @property
+    def evidence_authors(self) -> list[str]:
+        authors = column(self.works[0], "author")
+        return named_authors([authors[row] for row in self.remembered])
+
+    def complete_plan(self) -> ClassifierPlan:
         """The plan with its node vectors and side inputs, which can take a while to make."""
         plan, recipe = self.plan, self.plan.recipe
         if recipe.graph_weight:
             vectors = work_vectors(self.collection.folder / "graph", self.graph, recipe.walk_p, recipe.walk_q)
             node_of = {id: at for at, id in enumerate(self.graph.works)}
             nodes = vectors[[node_of[id] for id in column(self.works[0], "id")]]
-            plan = replace(plan, training=replace(plan.training, nodes=nodes))
+            plan = replace(plan, training=replace(plan.training, targets=nodes))
         training, validation = (side_inputs(self.collection, part, recipe, self.vocabulary) for part in self.works)
         return replace(
             plan,
@@ -71,7 +76,7 @@ class Context:
             side_size=len(self.vocabulary) if recipe.has_captions else training.shape[1],
         )
 
-    def finish(self, head: AttributeHead, plan: Plan, cache: Shards) -> torch.Tensor:
+    def finish(self, head: AttributeHead, plan: ClassifierPlan, cache: Shards) -> torch.Tensor:
         """Give a trained head its evidence, and calibrate it. Returns the validation inputs that this took."""
         validation = joined(read_features(cache, plan.validation.keys), plan.validation.side)
         if plan.recipe.evidence:

@@ -4,7 +4,7 @@ import json
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from ray.train.torch import TorchConfig, TorchTrainer
 from morelli import cluster
 from morelli.errors import MorelliError
 from morelli.models.architecture import StoredBackbone
+from morelli.models.settings import Settings
 from morelli.progress import progress
 from morelli.store.files import Store, filesystem
 from morelli.store.shards import Shards, read_task
@@ -56,7 +57,9 @@ def place(workers: int | None, device: cluster.Device, batch_size: int) -> Place
     return Placement(count, capacity.gpus > 0, max(1, int(cpus)), int(50 * cpus) / 100)
 
 
-def fit(plan: Plan, backbone: StoredBackbone, data: Shards, run: Store, placement: Placement) -> dict[str, Any]:
+def fit(
+    plan: Plan[Settings], backbone: StoredBackbone, data: Sequence[Shards], run: Store, placement: Placement
+) -> dict[str, Any]:
     """Train, or go on from the run's last checkpoint, and return the trainer's final state."""
     local = cluster.is_loopback_only()
     trainer = TorchTrainer(
@@ -83,17 +86,18 @@ def fit(plan: Plan, backbone: StoredBackbone, data: Shards, run: Store, placemen
 
 @dataclass(frozen=True)
 class _Job:
-    plan: Plan
+    plan: Plan[Settings]
     backbone: StoredBackbone
     run: Store
     threads: int
     seconds_between_checkpoints: float
 
 
-def _shard(plan: Plan, data: Shards, rank: int, workers: int) -> ray.data.Dataset:
+def _shard(plan: Plan[Settings], data: Sequence[Shards], rank: int, workers: int) -> ray.data.Dataset:
     training = plan.lanes.rows_of(share(plan.lanes.count, rank, workers))
     validation = share(len(plan.validation.keys), rank, workers)
-    slices = data.slices([*plan.training.take(training).keys, *plan.validation.take(validation).keys])
+    keys = [*plan.training.take(training).all_keys, *plan.validation.take(validation).all_keys]
+    slices = [part for shards in data for part in shards.slices(key for key in keys if key in shards.shard_of)]
     tasks = ray.data.from_items([{"task": part} for part in slices], override_num_blocks=-(-len(slices) // 8))
     return tasks.flat_map(read_task, num_cpus=0.5)
 

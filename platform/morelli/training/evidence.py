@@ -34,6 +34,10 @@ def remembered_rows(authors: Sequence[str | None]) -> list[int]:
     return sorted(sorted(ranks, key=ranks.__getitem__)[:MOST_WORKS])
 
 
+def named_authors(remembered: Sequence[str | None]) -> list[str]:
+    return [name for name, _ in Counter(filter(None, remembered)).most_common(MOST_AUTHORS)]
+
+
 @torch.no_grad()
 def fit_evidence(
     head: AttributeHead,
@@ -44,7 +48,7 @@ def fit_evidence(
 ) -> Evidence:
     """Each pair is for the remembered training works, then for the validation works."""
     counts = head.class_counts
-    names = [name for name, _ in Counter(filter(None, authors[0])).most_common(MOST_AUTHORS)]
+    names = named_authors(authors[0])
     number = dict(zip(names, range(len(names)), strict=True))
     author_of, validation_author_of = (torch.tensor([number.get(name or "", -1) for name in part]) for part in authors)
     classes = [_one_hot(task, count) for task, count in zip(torch.from_numpy(labels[0]).T, counts, strict=True)]

@@ -9,12 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from morelli.collection.labels import MISSING
 from morelli.features.precision import cpu_has_bf16
-from morelli.models.attributes import AttributeModel, BatchDropout
-from morelli.models.losses import multitask_loss, with_graph_loss
-from morelli.models.recipes import Recipe
-from morelli.training.batches import Loader
+from morelli.models.network import BatchDropout, Network
+from morelli.models.settings import Settings
+from morelli.training.batches import Batch, Loader
+from morelli.training.objectives import Objective, Validation
 
 IMAGES_FOR_STATISTICS = 256  # enough to standardise the features of a backbone that is about to change anyway
 
@@ -24,15 +23,16 @@ class Epoch:
     epoch: int
     loss: float
     validation_loss: float
-    validation_accuracy: float  # the mean over attributes, which early stopping follows
+    validation_score: float  # which early stopping follows
     validation_works: int
+    validation_parts: list[float]
 
 
 class Trainer:
     def __init__(
-        self, model: AttributeModel, recipe: Recipe, weights: Sequence[float], loader: Loader, device: torch.device
+        self, model: Network, recipe: Settings, objective: Objective, loader: Loader, device: torch.device
     ) -> None:
-        self.recipe, self.weights, self.loader, self.device = recipe, weights, loader, device
+        self.recipe, self.objective, self.loader, self.device = recipe, objective, loader, device
         if loader.workers > 1 and device.type == "cuda" and model.backbone is not None:
             from timm.layers import convert_sync_batchnorm  # PyTorch's own drops the activations in timm's norm layers
 
@@ -80,41 +80,33 @@ class Trainer:
         torch.manual_seed(self.recipe.seed * 100_003 + number)  # so a resumed epoch draws what an unbroken one does
         stepper.train()
         total = torch.zeros((), device=self.device)
+        head_rests = self.recipe.takes_turns and self.model.backbone is not None and is_backbones_turn(self.history)
+        self.model.backbone_rests = self.recipe.takes_turns and not head_rests
         for batch in self.loader.training_batches(number):
-            inputs, labels, side, nodes = batch.to(self.device)
-            with self._autocast():
-                logits, projection = stepper(inputs, side)
-            loss = multitask_loss(logits, labels, self.weights, self.recipe.label_smoothing)
-            if projection is not None:
-                is_real = (labels != MISSING).any(1, keepdim=True)  # and not a row that only fills the batch
-                loss = with_graph_loss(loss, projection * is_real, nodes * is_real, self.recipe.graph_weight)
+            loss = self.objective.loss(*self._run(stepper, batch), self.loader)
             # DDP averages the workers' gradients, and the goal is the mean over the whole batch.
             (loss * self.loader.workers / self.loader.lanes.count).backward()
+            if head_rests:
+                self.model.head.zero_grad()
             self.optimizer.step()
             self.optimizer.zero_grad()
             self.scheduler.step()
             total += loss.detach()
-        return self._summed(total).item() / self.loader.lanes.rows
+        return self.loader.summed(total).item() / self.loader.lanes.rows
 
     @torch.no_grad()
-    def validate(self) -> tuple[float, float, int]:
-        """Loss, mean accuracy and the number of works, over all workers' shares."""
+    def validate(self) -> Validation:
         self.model.eval()
         if self.loader.workers > 1:
             for buffer in self.model.buffers():  # score the batch-norm statistics that will be saved
                 distributed.broadcast(buffer, src=0)
-        totals = torch.zeros(2, dtype=torch.float64, device=self.device)
-        counts = torch.zeros(2, len(self.weights), dtype=torch.int64, device=self.device)
-        for batch in self.loader.validation_batches():
-            inputs, labels, side, _ = batch.to(self.device)
-            with self._autocast():
-                logits, _ = self.model(inputs, side)
-            totals[0] += multitask_loss(logits, labels, self.weights)
-            totals[1] += len(labels)
-            counts[0] += (torch.stack([task.argmax(1) for task in logits], dim=1) == labels).sum(0)
-            counts[1] += (labels != MISSING).sum(0)
-        (loss, works), (right, labelled) = self._summed(totals).tolist(), self._summed(counts)
-        return loss / max(works, 1), (right / labelled).nanmean().nan_to_num().item(), int(works)
+        results = (self._run(self.model, batch) for batch in self.loader.validation_batches())
+        return self.objective.validate(results, self.loader, self.device)
+
+    def _run(self, model: nn.Module, batch: Batch) -> tuple[Any, Batch]:
+        batch = batch.to(self.device)
+        with self._autocast():
+            return model(batch.inputs, batch.side), batch
 
     @torch.no_grad()
     def _standardise(self) -> None:
@@ -124,7 +116,7 @@ class Trainer:
         for inputs, *_ in itertools.islice(self.loader.training_batches(0, augment=False), steps):
             features = self.model.eval().features(inputs.to(self.device)).double()
             moments += torch.stack([torch.ones_like(features), features, features**2]).sum(1)
-        count, total, squares = self._summed(moments)
+        count, total, squares = self.loader.summed(moments)
         deviation = (squares / count - (total / count) ** 2).clamp(min=0).sqrt()
         head.mean.copy_(total / count)
         head.scale.copy_(deviation.clamp(min=0.01 * deviation.mean().item() + 1e-8))  # a constant feature stays small
@@ -142,11 +134,6 @@ class Trainer:
         has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False) if is_gpu else cpu_has_bf16()
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.recipe.mixed_precision and has_bf16)
 
-    def _summed(self, values: Tensor) -> Tensor:
-        if self.loader.workers > 1:
-            distributed.all_reduce(values)
-        return values
-
     def state_dict(self) -> dict[str, Any]:
         parts = {name: getattr(self, name).state_dict() for name in ("model", "optimizer", "scheduler")}
         return parts | {"best_weights": self.best_weights, "history": [asdict(epoch) for epoch in self.history]}
@@ -159,12 +146,19 @@ class Trainer:
 
 
 def best_epoch(history: Sequence[Epoch]) -> Epoch:
-    """By accuracy; then by loss, since a small validation split ties often."""
-    return max(history, key=lambda e: (math.isfinite(e.validation_loss), e.validation_accuracy, -e.validation_loss))
+    """By score; then by loss, since a small validation split ties often."""
+    return max(history, key=lambda e: (math.isfinite(e.validation_loss), e.validation_score, -e.validation_loss))
 
 
-def _optimizer(model: AttributeModel, recipe: Recipe) -> torch.optim.Optimizer:
-    groups: list[dict[str, Any]] = [{"params": list(model.head.parameters()), "lr": recipe.learning_rate}]
+def is_backbones_turn(history: Sequence[Epoch]) -> bool:
+    """The head begins, and the turn passes with each epoch that is not the best so far."""
+    return sum(best_epoch(history[: at + 1]) is not epoch for at, epoch in enumerate(history)) % 2 == 1
+
+
+def _optimizer(model: Network, recipe: Settings) -> torch.optim.Optimizer:
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in model.head.parameters() if p.requires_grad], "lr": recipe.learning_rate}
+    ]
     if model.backbone is not None:
         trained = [parameter for parameter in model.backbone.parameters() if parameter.requires_grad]
         groups.append({"params": trained, "lr": recipe.backbone_learning_rate})

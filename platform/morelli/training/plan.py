@@ -1,56 +1,41 @@
-"""What a run will learn, and from which works."""
+"""A plan: all that a worker needs for its part of a run, short of the data itself."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
-from morelli.collection.collection import Collection, column
-from morelli.collection.columns import field_name
-from morelli.collection.labels import MISSING, Classes
 from morelli.errors import MorelliError
-from morelli.models.architecture import StoredBackbone
-from morelli.models.attributes import AttributeHead, AttributeModel
-from morelli.models.recipes import SINGLE_TASK, Model, Recipe
-from morelli.store.files import digest
+from morelli.models.architecture import BackboneManifest, StoredBackbone
+from morelli.models.network import Head, Network
+from morelli.models.settings import Settings
 from morelli.training.batches import Blobs, Examples, Lanes, Loader
 from morelli.training.loop import Trainer
+from morelli.training.objectives import Objective
+
+R = TypeVar("R", bound=Settings, covariant=True)
 
 
 class NothingToLearn(MorelliError):
-    """No attribute has the labels that training needs."""
+    """The collection lacks the labels that a model needs."""
 
 
 @dataclass(frozen=True)
-class Plan:
-    recipe: Recipe
-    classes: list[Classes]
+class Plan(ABC, Generic[R]):
+    recipe: R
     training: Examples
     validation: Examples
-    notes: list[str]  # what was left out, and why
-    side_size: int = 0
+
+    @abstractmethod
+    def new_head(self, backbone: BackboneManifest) -> Head: ...
+
+    @abstractmethod
+    def objective(self) -> Objective: ...
 
     @property
     def lanes(self) -> Lanes:
-        rows = len(self.training.keys)
-        return Lanes(rows, min(self.recipe.batch_size, rows, max(8, rows // self.recipe.min_steps)))
-
-    @property
-    def weights(self) -> list[float]:
-        return self.recipe.task_weights([classes.attribute for classes in self.classes])
-
-    @property
-    def data_fingerprint(self) -> str:
-        """Changes only with what training sees, so a corrected title does not call for a new model."""
-        parts = [[list(part.keys), digest(part.labels.tobytes())] for part in (self.training, self.validation)]
-        return digest([parts, [classes.model_dump() for classes in self.classes]])
-
-    def new_head(self, width: int) -> AttributeHead:
-        torch.manual_seed(self.recipe.seed)
-        return AttributeHead(width, [classes.count for classes in self.classes], self.recipe, self.side_size)
+        return Lanes.of(len(self.training.keys), self.recipe)
 
     def trainer(
         self, backbone: StoredBackbone, data: Blobs, device: torch.device, rank: int = 0, workers: int = 1
@@ -60,72 +45,9 @@ class Plan:
         if self.recipe.train_blocks:
             module, preprocessing = backbone.load(), backbone.manifest.architecture.preprocessing
             module.train_upper(self.recipe.train_blocks)
-        model = AttributeModel(self.new_head(backbone.manifest.width), module)
+        torch.manual_seed(self.recipe.seed)
+        model = Network(self.new_head(backbone.manifest), module)
         loader = Loader(
             self.training, self.validation, data, self.lanes, self.recipe.seed, preprocessing, rank, workers
         )
-        return Trainer(model, self.recipe, self.weights, loader, device)
-
-
-def plan_run(collection: Collection, model: Model, recipe: Recipe) -> Plan:
-    """Class lists come from the training split alone. Training sees all views of a work; validation, the first."""
-    available = collection.manifest.attributes
-    wanted = list(dict.fromkeys(map(field_name, recipe.attributes))) or available
-    if unknown := [name for name in wanted if name not in available]:
-        raise MorelliError(
-            f"{collection.name} has no attribute {unknown[0]!r}, only {', '.join(available)}. To learn another column, "
-            "name it with --attribute when you ingest."
-        )
-    works, validation = collection.works("train"), collection.works("val")
-    learnable, notes = [], []
-    for name in wanted:
-        labels = column(works, name)
-        classes = Classes.from_training(name, labels, recipe.min_class_works)
-        if reason := _obstacle(classes, labels, column(validation, name), recipe.min_class_works):
-            notes.append(f"{name} is left out: {reason}.")
-        else:
-            learnable.append(classes)
-    if not learnable:
-        raise NothingToLearn(" ".join(["No model can be trained.", *notes]))
-    if notes and recipe.attributes:
-        raise MorelliError(" ".join(notes).replace("is left out", "cannot be learned"))
-    if model in SINGLE_TASK and len(learnable) > 1:
-        learnable, notes = (
-            learnable[:1],
-            [f"This {model} model learns {learnable[0].attribute}; --attribute chooses another."],
-        )
-    recipe.task_weights([classes.attribute for classes in learnable])  # refuse wrong lambdas before any long stage
-    training, validation = (encode_labels(part, learnable) for part in run_works(collection, learnable))
-    return Plan(recipe, learnable, training, validation, notes)
-
-
-def run_works(collection: Collection, classes: Sequence[Classes]) -> tuple[pa.Table, pa.Table]:
-    """The rows behind a plan's training and validation examples."""
-    training = collection.views.filter(pc.field("split") == "train")
-    return labelled(training, classes), labelled(collection.works("val"), classes)
-
-
-def _obstacle(
-    classes: Classes, training: Sequence[str | None], validation: Sequence[str | None], min_works: int
-) -> str | None:
-    labels = [label for label in training if label]
-    if not labels:
-        return "no training work has a label for it"
-    if len(set(labels)) == 1:
-        return f"all its training labels are the same, {labels[0]!r}"
-    rest = sum(label != classes.known[0] for label in labels) if classes.known else 0
-    if rest < min_works:
-        return (
-            f"{'only one' if classes.known else 'none'} of its {len(set(labels)):,} labels has the {min_works} "
-            "training works that a class needs (--min-class-works lowers that)"
-        )
-    return None if any(validation) else "no validation work has a label for it"
-
-
-def encode_labels(works: pa.Table, classes: Sequence[Classes]) -> Examples:
-    labels = np.stack([task.encode(column(works, task.attribute)) for task in classes], axis=1)
-    return Examples.of(column(works, "_key"), labels)
-
-
-def labelled(works: pa.Table, classes: Sequence[Classes]) -> pa.Table:
-    return works.filter(pa.array((encode_labels(works, classes).labels != MISSING).any(1)))
+        return Trainer(model, self.recipe, self.objective(), loader, device)

@@ -1,164 +1,176 @@
-"""`train`: from a collection and a recipe to a calibrated model version in the store."""
+"""A run of any model: from its plan, through Ray Train, to a version in the store."""
 
 import datetime
 import math
-import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeVar
 
-import numpy as np
 import safetensors.torch
+from torch import Tensor
 
 from morelli import cluster
 from morelli.collection.collection import Collection
+from morelli.collection.curation import Exclusion
 from morelli.errors import MorelliError
-from morelli.evaluation.metrics import score_attributes
-from morelli.features.stage import PROBES_FILE, Embedded, embed, embed_collection, probes_file
-from morelli.models import recipes
+from morelli.features.stage import PROBES_FILE, Embedded, embed, embed_collection
 from morelli.models.architecture import StoredBackbone
-from morelli.models.attributes import AttributeHead, AttributeModel
+from morelli.models.network import Network
 from morelli.models.pretrained import stored_backbone
-from morelli.models.versions import Scores, Version, VersionManifest
-from morelli.store.files import StoreRoot, digest
+from morelli.models.settings import Settings
+from morelli.models.stored import WEIGHTS_FILE, ModelManifest, StoredModel
+from morelli.store.files import Store, digest
 from morelli.store.manifest import Manifest, Record
-from morelli.training.context import Context
+from morelli.store.shards import Shards
 from morelli.training.loop import Epoch, best_epoch
-from morelli.training.plan import Plan, plan_run
+from morelli.training.plan import Plan
+
+R = TypeVar("R", bound=Settings)
+V = TypeVar("V", bound=StoredModel[ModelManifest])
 
 
 class Trained(Record):
     model: str
     version: int
-    metrics: dict[str, Scores]  # on the validation split
+    metrics: dict[str, Any]  # the model's own kind of scores, on the validation split
     best_epoch: int
     notes: list[str]
+    excluded: list[Exclusion]  # the works that a media model leaves out
 
     @classmethod
-    def of(cls, version: Version, notes: list[str]) -> "Trained":
+    def of(cls, version: StoredModel[ModelManifest], notes: list[str]) -> "Trained":
         manifest = version.manifest
-        facts = {"metrics": manifest.metrics, "best_epoch": manifest.best_epoch}
+        facts = {"metrics": manifest.metrics, "best_epoch": manifest.best_epoch, "excluded": version.exclusions()}
         return cls.model_validate({"model": manifest.model, "version": version.number, "notes": notes, **facts})
 
 
 class RunManifest(Manifest):
     model: str
     recipe_name: str
-    recipe: recipes.Recipe
-
-
-def train(
-    model: str,
-    *,
-    collection: str | None = None,
-    store: StoreRoot = None,
-    recipe: str = "default",
-    config: str | os.PathLike[str] | None = None,
-    workers: int | None = None,
-    device: cluster.Device = "auto",
-    **settings: Any,
-) -> Trained:
-    """Train a new version, or finish the run that the same call began. `settings` are those of Recipe."""
-    kind = recipes.model_named(model)
-    resolved = recipes.resolve(kind, recipe, config, settings)
-    run = Run.prepare(Collection.open(collection, store), kind, recipe, resolved)
-    return Trained.of(run.train(workers, device)[0], run.context.plan.notes)
+    recipe: Any
 
 
 @dataclass(frozen=True)
-class Run:
-    model: recipes.Model
-    recipe_name: str
-    context: Context
-    backbone: StoredBackbone
+class Fitted:
+    """What the step loop left, with the backbone that it belongs on."""
 
-    @classmethod
-    def prepare(cls, collection: Collection, model: recipes.Model, recipe_name: str, recipe: recipes.Recipe) -> "Run":
-        pinned = tuple(Version.open(collection, reference).reference for reference in recipe.beside)
-        plan = plan_run(collection, model, recipe.model_copy(update={"beside": pinned}))
-        backbone = stored_backbone(collection.store, recipe.backbone, recipe.taps)
-        return cls(model, recipe_name, Context(collection, plan), backbone)
+    plan: Any
+    head: Any
+    backbone: StoredBackbone
+    embedded: Embedded
+    run: str
+    best_epoch: int
+
+
+class Run(ABC, Generic[R, V]):
+    """Making one reads the collection's table and refuses what cannot be trained. The long stages come in `train`."""
+
+    version_type: ClassVar[Any]
+    notes: list[str]  # what was left out, and why
+
+    def __init__(self, collection: Collection, model: str, recipe_name: str, recipe: R) -> None:
+        self.collection, self.model, self.recipe_name, self.recipe = collection, model, recipe_name, recipe
 
     @property
-    def collection(self) -> Collection:
-        return self.context.collection
+    @abstractmethod
+    def data_fingerprint(self) -> str:
+        """Changes only with what training sees, so a corrected title does not call for a new classifier."""
+
+    @property
+    @abstractmethod
+    def batch_size(self) -> int: ...
+
+    @abstractmethod
+    def complete_plan(self, folder: Store, device: cluster.Device) -> tuple[Plan[R], list[Shards]]:
+        """The plan, and the shards of whatever it needs beside the images' own. Those may be written into `folder`."""
+
+    @abstractmethod
+    def finish(self, fitted: Fitted) -> V:
+        """Calibrate, score and `publish`."""
+
+    def keys_to_finish(self, plan: Any) -> Sequence[str]:
+        """The images whose features `finish` needs from a backbone that has just been trained."""
+        return list(plan.validation.keys)
+
+    @cached_property
+    def backbone(self) -> StoredBackbone:
+        return stored_backbone(self.collection.store, self.recipe.backbone, self.recipe.backbone_taps)
 
     @cached_property
     def fingerprint(self) -> str:
-        plan = self.context.plan
-        data = [plan.data_fingerprint, self.context.fingerprint]
-        return digest([self.model, plan.recipe.model_dump(), data, self.backbone.manifest.key])[:12]
+        return digest([self.model, self.recipe.model_dump(), self.data_fingerprint, self.backbone.manifest.key])[:12]
 
-    def earlier_versions(self) -> list[Version]:
+    def earlier_versions(self) -> list[V]:
         """Those of the same recipe on the same data."""
-        return [
-            version for version in Version.all(self.collection) if version.manifest.run.startswith(self.fingerprint)
-        ]
+        versions = self.version_type.all(self.collection)
+        return [version for version in versions if version.manifest.run.startswith(self.fingerprint)]
 
-    def reuse(self, device: cluster.Device) -> tuple[Version, int] | None:
+    def embed(self, device: cluster.Device) -> Embedded:
+        return embed_collection(self.collection, self.backbone, device)
+
+    def reuse(self, device: cluster.Device) -> tuple[V, int] | None:
         """As `train`, if it has been done before. Works without labels may still be new to the cache."""
         if not (earlier := self.earlier_versions()):
             return None
-        frozen = not self.context.plan.recipe.train_blocks
-        return earlier[-1], embed_collection(self.collection, self.backbone, device).count if frozen else 0
+        return earlier[-1], 0 if self.recipe.train_blocks else self.embed(device).count
 
-    def train(self, workers: int | None, device: cluster.Device) -> tuple[Version, int]:
+    def train(self, workers: int | None, device: cluster.Device) -> tuple[V, int]:
         """The new version, and how many images went into the feature cache for it."""
         cluster.connect()
         from morelli.training import distributed  # Ray reads its settings on import, so only after `connect`
 
-        placement = distributed.place(workers, device, self.context.plan.lanes.count)
-        plan, backbone = self.context.complete_plan(), self.backbone
-        embedded = None if plan.recipe.train_blocks else embed_collection(self.collection, backbone, device)
-        # The same name resumes. Counting the finished runs in it lets the same command train anew once one is over.
-        name = "-".join(
-            [self.fingerprint, embedded.precision if embedded else "images", str(len(self.earlier_versions()))]
-        )
-        folder = self.collection.folder / "runs" / name
-        RunManifest(model=self.model, recipe_name=self.recipe_name, recipe=plan.recipe).save(folder / "manifest.json")
-        state = distributed.fit(
-            plan, backbone, embedded.cache if embedded else self.collection.images, folder, placement
-        )
+        placement = distributed.place(workers, device, self.batch_size)
+        embedded = None if self.recipe.train_blocks else self.embed(device)
+        folder = self.start(embedded)
+        plan, beside = self.complete_plan(folder / "inputs", device)
+        data = [embedded.cache if embedded else self.collection.images, *beside]
+        state = distributed.fit(plan, self.backbone, data, folder, placement)
+        fitted = self._fitted(plan, state, embedded, folder.name, device)
+        version = self.finish(fitted)
+        for name in ("checkpoints", "inputs"):
+            (folder / name).remove()
+        return version, fitted.embedded.count
 
-        history = [Epoch(**epoch) for epoch in state["history"]]
+    def start(self, embedded: Embedded | None) -> Store:
+        """The run's folder. The same name resumes, and counts the finished runs so that a command can train anew."""
+        name = f"{self.fingerprint}-{embedded.precision if embedded else 'images'}-{len(self.earlier_versions())}"
+        folder = self.collection.folder / "runs" / name
+        RunManifest(model=self.model, recipe_name=self.recipe_name, recipe=self.recipe).save(folder / "manifest.json")
+        return folder
+
+    def _fitted(
+        self, plan: Plan[R], state: dict[str, Any], embedded: Embedded | None, run: str, device: cluster.Device
+    ) -> Fitted:
+        history, backbone = [Epoch(**epoch) for epoch in state["history"]], self.backbone
         if not math.isfinite(history[-1].loss + history[-1].validation_loss):
             raise MorelliError(f"Training diverged in epoch {len(history)}. Lower the learning rates.")
-        model = AttributeModel(plan.new_head(backbone.manifest.width), None if embedded else backbone.load())
-        model.load_state_dict(state.pop("best_weights"))
-        del state
+        model = Network(plan.new_head(backbone.manifest), None if embedded else backbone.load())
+        model.load_state_dict(state["best_weights"])
+        state.clear()
         if model.backbone is not None:  # from here on it is one more frozen backbone, served and cached like any other
             backbone = StoredBackbone.save(self.collection.store, model.backbone)
-        needed = [*plan.validation.keys, *plan.training.take(self.context.remembered).keys]
-        embedded = embedded or embed(self.collection, needed, backbone, device)
-        version = self._publish(plan, model.head, backbone, embedded, name, best_epoch(history).epoch)
-        (folder / "checkpoints").remove()
-        return version, embedded.count
+        embedded = embedded or embed(self.collection.images, self.keys_to_finish(plan), backbone, device)
+        return Fitted(plan, model.head.eval(), backbone, embedded, run, best_epoch(history).epoch)
 
-    def _publish(
-        self, plan: Plan, head: AttributeHead, backbone: StoredBackbone, embedded: Embedded, run: str, epoch: int
-    ) -> Version:
-        validation, labels = self.context.finish(head, plan, embedded.cache), plan.validation.labels
-        majority = [int(np.bincount(task[task >= 0]).argmax()) for task in plan.training.labels.T]
-        probabilities = [task.numpy() for task in head.probabilities(validation)]
-        weights = dict(zip([classes.attribute for classes in plan.classes], plan.weights, strict=True))
-        manifest = VersionManifest(
-            model=self.model,
-            created=datetime.datetime.now(datetime.UTC),
-            recipe_name=self.recipe_name,
-            recipe=plan.recipe.model_copy(update={"attributes": tuple(weights), "lambdas": weights}),
-            classes=plan.classes,
-            majority=majority,
-            backbone=backbone.manifest,
-            side_size=plan.side_size,
-            vocabulary=self.context.vocabulary,
-            precision=embedded.precision,
-            data_fingerprint=plan.data_fingerprint,
-            run=run,
-            best_epoch=epoch,
-            metrics=score_attributes(plan.classes, probabilities, labels, majority),
-        )
-        files = {
-            "weights.safetensors": safetensors.torch.save(head.weights_to_save()),
-            PROBES_FILE: probes_file(self.collection, plan.validation.keys, embedded.cache),
+    def publish(self, fitted: Fitted, weights: Mapping[str, Tensor], files: Mapping[str, bytes], **facts: Any) -> V:
+        tensors = safetensors.torch.save({name: value.contiguous() for name, value in weights.items()})
+        files = {WEIGHTS_FILE: tensors, PROBES_FILE: fitted.embedded.probes_file(), **files}
+        version: V = self.version_type.publish(self.collection, self.manifest(fitted, **facts), files)
+        return version
+
+    def manifest(self, fitted: Fitted, **facts: Any) -> Any:
+        """`facts` are the fields that only this model's manifest has."""
+        shared = {
+            "model": self.model,
+            "created": datetime.datetime.now(datetime.UTC),
+            "recipe_name": self.recipe_name,
+            "recipe": self.recipe,
+            "backbone": fitted.backbone.manifest,
+            "precision": fitted.embedded.precision,
+            "data_fingerprint": self.data_fingerprint,
+            "run": fitted.run,
+            "best_epoch": fitted.best_epoch,
         }
-        return Version.publish(self.collection, manifest, files)
+        return self.version_type.manifest_type(**shared | facts)

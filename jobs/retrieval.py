@@ -1,0 +1,6 @@
+#!/usr/bin/env python
+"""Train the retrieval model: ray job submit jobs/retrieval.py"""
+
+from morelli.cli import main
+
+main("train", "retrieval", "--sample-if-empty")

@@ -1,0 +1,1 @@
+"""Models that tell the medium, and show where they saw it."""

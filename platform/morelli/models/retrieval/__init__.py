@@ -1,0 +1,1 @@
+"""Models that put texts and images into one space."""

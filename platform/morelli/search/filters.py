@@ -1,0 +1,84 @@
+"""Which of a collection's views a search may return."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from morelli.collection.collection import Collection, column
+from morelli.collection.columns import field_name
+from morelli.collection.dates import parse_years
+from morelli.collection.labels import label_key
+from morelli.errors import MorelliError
+from morelli.search.keywords import words
+
+Mask = NDArray[np.bool_]
+Wanted = Mapping[str, str | Iterable[str]]
+
+
+@dataclass(frozen=True)
+class Filters:
+    where: Wanted = field(default_factory=dict)  # a work needs one of the values of each field
+    since: int | None = None
+    until: int | None = None
+
+
+class Sieve:
+    def __init__(self, collection: Collection) -> None:
+        self.views = collection.views
+        self.fields = [name for name in collection.public_fields if name not in ("id", "image", "description")]
+        self._encoded: dict[str, tuple[dict[str, list[int]], pa.DictionaryArray]] = {}
+
+    def allowed(self, filters: Filters, notes: list[str]) -> Mask:
+        mask = np.ones(len(self.views), np.bool_)
+        for name, values in filters.where.items():
+            mask &= self._having(field_name(name), [values] if isinstance(values, str) else list(values), notes)
+        if filters.since is not None or filters.until is not None:
+            mask &= self._dated(filters.since, filters.until, notes)
+        if not mask.any() and not notes:
+            notes.append("No work passes all the filters.")
+        return mask
+
+    def _having(self, name: str, values: list[str], notes: list[str]) -> Mask:
+        if name not in self.fields:
+            raise MorelliError(f"Cannot filter by {name!r}. The published fields are: {', '.join(self.fields)}.")
+        if name not in self._encoded:
+            encoded = pc.dictionary_encode(self.views[name].fill_null("").combine_chunks())
+            codes_of: dict[str, list[int]] = {}
+            for code, label in enumerate(encoded.dictionary.to_pylist()):
+                codes_of.setdefault(label_key(label), []).append(code)
+            self._encoded[name] = codes_of, encoded
+        codes_of, encoded = self._encoded[name]
+        for value in values:
+            if label_key(value) not in codes_of:
+                notes.append(f"No work has the {name} {value!r}.{_hint(value, encoded.dictionary.to_pylist())}")
+        return np.isin(encoded.indices, [code for value in values for code in codes_of.get(label_key(value), ())])
+
+    def _dated(self, since: int | None, until: int | None, notes: list[str]) -> Mask:
+        """Works whose years overlap the range."""
+        if since is not None and until is not None and since > until:
+            raise MorelliError(f"The range of years is empty: {since} is after {until}.")
+        first, last = self._years
+        if undated := int((np.isnan(first) & (self.views["_view"].to_numpy() == 0)).sum()):
+            notes.append(f"{undated:,} works have no date that could be read, and are left out.")
+        return np.asarray(
+            (last >= (-np.inf if since is None else since)) & (first <= (np.inf if until is None else until))
+        )
+
+    @cached_property
+    def _years(self) -> NDArray[np.float32]:
+        cells = zip(column(self.views, "date"), column(self.views, "timeframe"), strict=True)
+        spans = [parse_years(date or "") or parse_years(period or "") or (np.nan, np.nan) for date, period in cells]
+        return np.array(spans, np.float32).T
+
+
+def _hint(value: str, labels: list[str]) -> str:
+    wanted = set(words(value))
+    close = [label for label in labels if wanted and wanted <= set(words(label))][:3]
+    close = close or difflib.get_close_matches(value[:100], labels)
+    return f" Close to it: {'; '.join(close)}." if close else ""

@@ -1,0 +1,109 @@
+"""Keyword matches, by SQLite's full-text index. Both sides are spelled in plain ASCII, so accents do not matter."""
+
+import re
+import sqlite3
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from anyascii import anyascii
+from numpy.typing import NDArray
+
+# A query need not have them to match, nor a record. They still count in a match of the whole field.
+SMALL_WORDS = frozenset(
+    [
+        "a",
+        "an",
+        "and",
+        "at",
+        "by",
+        "de",
+        "der",
+        "die",
+        "das",
+        "du",
+        "for",
+        "in",
+        "la",
+        "le",
+        "les",
+        "mit",
+        "of",
+        "on",
+        "the",
+        "to",
+        "und",
+        "van",
+        "von",
+        "with",
+    ]
+)
+
+
+class Entry(NamedTuple):
+    """What may be searched of one work."""
+
+    numbers: tuple[str, ...]  # its id, and its file's name
+    title: str
+    author: str
+    rest: str
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The numbers of the entries, by how they match. Each holds the one before."""
+
+    whole: NDArray[np.int64]  # the query is the id, the file's name, the title or the author
+    name: NDArray[np.int64]  # all its words are among those
+    record: NDArray[np.int64]  # or anywhere in the entry
+
+
+def words(text: str) -> list[str]:
+    return re.findall("[a-z0-9]+", anyascii(text).lower())
+
+
+def _whole(text: str) -> str:
+    """All of a field as one token, so that 1979.486 is not 1979.486.1, and 1.23 not 12.3."""
+    return "0x0".join(words(text))
+
+
+class Keywords:
+    def __init__(self, data: bytes | None = None) -> None:
+        self.database, self.lock = sqlite3.connect(":memory:", check_same_thread=False), threading.Lock()
+        if data:
+            self.database.deserialize(data)
+        else:
+            self.database.execute(
+                "CREATE VIRTUAL TABLE entries USING fts5(whole, name, rest, content='', detail=column)"
+            )
+
+    def add(self, entries: Iterable[tuple[int, Entry]]) -> None:
+        def columns(entry: Entry) -> Iterable[str]:
+            names = [*entry.numbers, entry.title, entry.author]
+            turned = " ".join(reversed(entry.author.split(",")))  # "VERMEER, Johannes" as people say it
+            return map(" ".join, (map(_whole, [*names, turned]), words(" ".join(names)), words(entry.rest)))
+
+        with self.database:
+            rows = ((number, *columns(entry)) for number, entry in entries)
+            self.database.executemany("INSERT INTO entries(rowid, whole, name, rest) VALUES (?, ?, ?, ?)", rows)
+
+    def match(self, query: str) -> Matches:
+        """Only letters and digits reach SQLite, in quotes, so nothing in a query is an operator."""
+        found = dict.fromkeys(words(query))
+        needed = " ".join(f'"{word}"' for word in [word for word in found if word not in SMALL_WORDS] or found)
+        expressions: Mapping[str, str] = {
+            "whole": f'whole: "{_whole(query)}"',
+            "name": f"name: ({needed})",
+            "record": f"{{name rest}}: ({needed})",
+        }
+        return Matches(**{kind: self._numbers(text if found else '""') for kind, text in expressions.items()})
+
+    def _numbers(self, expression: str) -> NDArray[np.int64]:
+        with self.lock:
+            rows = self.database.execute("SELECT rowid FROM entries WHERE entries MATCH ?", [expression])
+            return np.fromiter((number for (number,) in rows), np.int64)
+
+    def to_bytes(self) -> bytes:
+        return self.database.serialize()
