@@ -15,19 +15,19 @@ import torch
 import morelli
 from helpers import ROOT, SHARED, command, free_port, needs_shared, read_rows, wait_until, write_rows
 from morelli.collection.collection import Collection
-from morelli.models.versions import Version
+from morelli.models.promotion import all_versions
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("ray_head")]
 
 
 def weights(version):
-    opened = Version.all(Collection.open())[version - 1]
+    opened = all_versions(Collection.open())[version - 1]
     trained = opened.load_head().state_dict() | opened.backbone.load().state_dict()
     return {name: value for name, value in trained.items() if not name.startswith("evidence.")}  # fitted afterwards
 
 
 def history(store, version):
-    run = Version.all(Collection.open())[version - 1].manifest.run
+    run = all_versions(Collection.open())[version - 1].manifest.run
     return json.loads(next(store.glob(f"collections/*/runs/{run}/history.json")).read_text())
 
 
@@ -39,8 +39,8 @@ def submit(*arguments):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"model": "context"}, {"model": "mtl", "train_blocks": -1, "optimizer": "sgd"}],
-    ids=["features", "images"],
+    [{"model": "context"}, {"model": "mtl", "train_blocks": -1, "optimizer": "sgd"}, {"model": "retrieval"}],
+    ids=["features", "images", "pairs"],
 )
 def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source, store, settings):
     rows = read_rows(source / "catalog.csv")
@@ -103,6 +103,14 @@ def test_the_default_recipe_learns_real_paintings(semart):
 
 
 @needs_shared
+def test_the_default_recipe_finds_real_paintings_and_their_medium(semart):
+    assert command("evaluate", "retrieval", *semart)["metrics"]["text_to_image"]["r1"] > 0.6
+    assert command("evaluate", "media", *semart)["metrics"]["medium"]["f1"]["fresco"] > 0.6
+    found = command("search", "a vase of flowers", "--no-keywords", "-k", 5, *semart)["results"]
+    assert sum(work["type"] == "still-life" for work in found) >= 4
+
+
+@needs_shared
 def test_serve_answers_as_the_command_does_and_a_bad_image_fails_alone(semart):
     images, port = sorted((SHARED / "semart-small/Images").iterdir())[:6], free_port()
     expected = [answer["predictions"] for answer in command("predict", *images, *semart)]
@@ -136,7 +144,7 @@ def test_the_mistakes_sheet_finds_swapped_labels(semart, ray_head, tmp_path):
     for row in swapped:
         row["TYPE"] = chance.choice([other for other in types if other != row["TYPE"]])
     where = {"store": ray_head}
-    morelli.build(write_rows(tmp_path / "swapped.csv", rows), "swapped", images=folder, report=False, **where)
+    morelli.build(write_rows(tmp_path / "swapped.csv", rows), "swapped", images=folder, medium=False, search=False, report=False, **where)
     mistakes = morelli.review(collection="swapped", **where).sheets[1].columns
     flagged = {
         id.removeprefix("Images/")

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from morelli.models.backbones import Backbone
 
 Precision = Literal["fp32", "bf16", "int8"]
-LAST_MAP = -1  # in place of a number of taps: the features are the last block's whole output, unpooled
 
 
 class Architecture(Record):

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from morelli.models.architecture import LAST_MAP, Architecture
+from morelli.models.architecture import Architecture
+from morelli.models.settings import LAST_MAP
 
 
 class Backbone(nn.Module):

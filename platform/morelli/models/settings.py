@@ -12,6 +12,7 @@ from morelli.store.manifest import Record
 
 SIGLIP = "google/siglip2-base-patch16-224"
 RESNET50 = "timm/resnet50.tv_in1k"  # plain `resnet50` means other weights than the paper's
+LAST_MAP = -1  # in place of a number of taps: the features are the last block's whole output, unpooled
 
 ConfigFile = str | os.PathLike[str] | None
 # Given one by one, or with commas between them.

@@ -64,6 +64,11 @@ def words(text: str) -> list[str]:
     return re.findall("[a-z0-9]+", anyascii(text).lower())
 
 
+def needed_words(query: str) -> list[str]:
+    found = dict.fromkeys(words(query))
+    return [word for word in found if word not in SMALL_WORDS] or list(found)
+
+
 def _whole(text: str) -> str:
     """All of a field as one token, so that 1979.486 is not 1979.486.1, and 1.23 not 12.3."""
     return "0x0".join(words(text))
@@ -91,14 +96,13 @@ class Keywords:
 
     def match(self, query: str) -> Matches:
         """Only letters and digits reach SQLite, in quotes, so nothing in a query is an operator."""
-        found = dict.fromkeys(words(query))
-        needed = " ".join(f'"{word}"' for word in [word for word in found if word not in SMALL_WORDS] or found)
+        needed = " ".join(f'"{word}"' for word in needed_words(query))
         expressions: Mapping[str, str] = {
             "whole": f'whole: "{_whole(query)}"',
             "name": f"name: ({needed})",
             "record": f"{{name rest}}: ({needed})",
         }
-        return Matches(**{kind: self._numbers(text if found else '""') for kind, text in expressions.items()})
+        return Matches(**{kind: self._numbers(text if needed else '""') for kind, text in expressions.items()})
 
     def _numbers(self, expression: str) -> NDArray[np.int64]:
         with self.lock:

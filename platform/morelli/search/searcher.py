@@ -17,7 +17,7 @@ from morelli.features.texts import unit
 from morelli.models.retrieval.texts import texts_of
 from morelli.models.retrieval.versions import RetrievalVersion
 from morelli.search.filters import Filters, Mask, Sieve
-from morelli.search.keywords import Keywords
+from morelli.search.keywords import Keywords, needed_words
 from morelli.search.stored import ABSENT, Shelf, StoredIndex
 from morelli.search.vectors import Rows, VectorIndex, Vectors, best, load_vectors
 from morelli.store.manifest import Record
@@ -26,6 +26,7 @@ MOST_RESULTS = 10_000
 MOST_CHARACTERS = 20_000
 # A similarity lies between -1 and 1, so each of these puts a work above all that match less well.
 NAME_BONUS, WHOLE_BONUS = 2, 4
+SCATTERED_WORDS = 6  # so few may stand far apart in a description, by chance: a man, something white, a horse
 TEXT_CANDIDATES = 500  # of a large index, the texts whose attributes are compared with an image
 
 
@@ -113,6 +114,8 @@ class Searcher:
         # Words deep in a record count by how rare they are: one such work gains what the best of all gets by chance.
         spread = self.images.scores(query, np.linspace(0, len(self.images) - 1, 256).astype(np.int64)).std()
         rarity = math.sqrt(2 * math.log(max(1, self.collection.manifest.works / max(1, len(matches.record)))))
+        if 0 < (count := len(needed_words(text))) <= SCATTERED_WORDS:
+            rarity /= count
         bonuses = (matches.whole, WHOLE_BONUS), (matches.name, NAME_BONUS), (matches.record, min(1, spread * rarity))
         return [(np.isin(self.slots["keywords"], slots, kind="table"), bonus) for slots, bonus in bonuses if len(slots)]
 

@@ -6,8 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from morelli.errors import MorelliError
-from morelli.models.architecture import LAST_MAP
-from morelli.models.settings import ConfigFile, Names, Settings, changed, named
+from morelli.models.settings import LAST_MAP, ConfigFile, Names, Settings, changed, named
 
 
 class MediaRecipe(Settings):
