@@ -23,7 +23,7 @@ class MediaRecipe(Settings):
     min_medium_works: int = Field(15, ge=3, description="media: works that a medium needs.")
     folds: int = Field(0, ge=0, le=20, description="media: test on one of so many folds, in place of 70/15/15.")
     fold: int = Field(1, ge=1, description="media: that fold's number.")
-    balance: float = Field(0.5, ge=0, le=1, description="media: at 1 each medium weighs the same; at 0 each work.")
+    balance: float = Field(0.75, ge=0, le=1, description="media: at 1 each medium weighs the same; at 0 each work.")
     runs: int = Field(1, ge=1, description="media: seeds to train, each to a version of its own.")
 
     @model_validator(mode="after")
@@ -43,7 +43,7 @@ class MediaRecipe(Settings):
 
 def default() -> MediaRecipe:
     """On the token means that the classifiers use, so that no image goes through the backbone again."""
-    return MediaRecipe(hidden=0, epochs=30, patience=30, batch_size=128)
+    return MediaRecipe(hidden=0, patience=15, batch_size=128)
 
 
 def paper() -> MediaRecipe:
