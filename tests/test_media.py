@@ -124,6 +124,20 @@ def test_heat_maps_overwrite_neither_each_other_nor_an_original(trained, tmp_pat
         morelli.predict(tmp_path / "a/x.jpg", heatmap=tmp_path / "a/x.jpg")
 
 
+def test_build_keeps_the_users_choice_and_forgets_a_withdrawn_work(trained, studio, tmp_path):
+    (tmp_path / "list.csv").write_text("id\nW1\nW2\n")
+    morelli.train("media", recipe="tiny", exclude=tmp_path / "list.csv", epochs=1)
+    morelli.promote("media@2")
+    options = {"images": studio, "recipe": "tiny", "min_class_works": 50, "search": False, "report": False}
+    catalog = write_rows(tmp_path / "fewer.csv", read_rows(studio / "catalog.csv")[2:])
+    built = morelli.build(catalog, "art", exclude=tmp_path / "list.csv", **options)
+    assert (built.media.version, built.served) == (3, {"medium": "media@2"})
+    assert [exclusion.id for exclusion in MediaVersion.open(Collection.open(), "media@2").exclusions()] == ["W2"]
+    morelli.promote("media@3")
+    morelli.build(catalog, "art", exclude=tmp_path / "list.csv", **options)
+    assert morelli.build(catalog, "art", **options).served == {"medium": "media@4"}
+
+
 def test_the_papers_recipe_runs_several_seeds_and_the_fully_connected_head_has_no_map(trained, studio, tmp_path):
     result = morelli.train("media", recipe="paper", backbone="tiny", head="fc", runs=2, epochs=2)
     assert "over media@2, media@3" in result.notes[-1]

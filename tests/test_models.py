@@ -75,7 +75,7 @@ def test_promoting_replaces_only_the_attributes_that_a_version_predicts(built, p
 def test_building_again_does_nothing_and_keeps_the_users_choice(built, painted):
     morelli.promote(f"mtl@{morelli.train('mtl', recipe='tiny', seed=1).version}")
     before = snapshot(built)
-    result = morelli.build(painted, "sample", recipe="tiny", model="mtl", report=False)
+    result = morelli.build(painted, "sample", recipe="tiny", model="mtl", search=False, report=False)
     assert (result.trained.version, result.embedded, set(result.served.values())) == (1, 0, {"mtl@2"})
     assert snapshot(built) == before
 
@@ -86,7 +86,7 @@ def test_build_trains_what_the_labels_allow_and_says_what_it_left_out(source):
     result = morelli.build(
         write_rows(source / "catalog.csv", rows), "art", recipe="tiny", model="mtl", report=False, attribute="Room"
     )
-    assert list(result.served) == ["room"]
+    assert list(result.served) == ["room", "search"]
     for reason in (
         "type is left out: all its",
         "school is left out: no training work",
@@ -119,7 +119,7 @@ def test_predict_answers_once_a_file_in_order_and_names_a_bad_one(built, source)
 
 
 def test_a_column_that_is_taken_out_stays_out_and_is_no_longer_served(built, painted):
-    quick = {"recipe": "tiny", "model": "mtl", "report": False}
+    quick = {"recipe": "tiny", "model": "mtl", "search": False, "report": False}
     assert "school" not in morelli.build(painted, "sample", column="school=", **quick).served
     assert "school" not in morelli.build(painted, "sample", **quick).served
     assert morelli.build(painted, "sample", column="", **quick).served == dict.fromkeys(ATTRIBUTES, "mtl@1")

@@ -144,7 +144,15 @@ def test_the_mistakes_sheet_finds_swapped_labels(semart, ray_head, tmp_path):
     for row in swapped:
         row["TYPE"] = chance.choice([other for other in types if other != row["TYPE"]])
     where = {"store": ray_head}
-    morelli.build(write_rows(tmp_path / "swapped.csv", rows), "swapped", images=folder, medium=False, search=False, report=False, **where)
+    morelli.build(
+        write_rows(tmp_path / "swapped.csv", rows),
+        "swapped",
+        images=folder,
+        medium=False,
+        search=False,
+        report=False,
+        **where,
+    )
     mistakes = morelli.review(collection="swapped", **where).sheets[1].columns
     flagged = {
         id.removeprefix("Images/")

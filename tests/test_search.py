@@ -59,6 +59,18 @@ def test_a_title_a_name_or_a_number_finds_its_work(museum, query, first):
     assert ids(query)[0] == first
 
 
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [("北斎", [0]), ("神奈川", [0]), ("船", []), ("NG 1234", [1]), ("okeeffe", [1]), ("Keeffe", [1]), ("jpg", [])],
+)
+def test_names_are_found_as_people_type_them(query, expected):
+    keywords = Keywords()
+    keywords.add(
+        enumerate([Entry(("a.jpg",), "神奈川沖浪裏", "葛飾北斎", ""), Entry(("NG1234",), "川", "Georgia O’Keeffe", "")])
+    )
+    assert keywords.match(query).name.tolist() == expected
+
+
 def test_a_rare_word_in_a_description_lifts_its_work(museum):
     assert ids("Kitnas", k=149).index("1979.1.2") < min(40, ids("Kitnas", k=149, keywords=False).index("1979.1.2"))
 

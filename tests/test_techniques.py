@@ -97,6 +97,15 @@ MADE_UP = {
     "Etching printed in black ink on ivory laid paper": "etching",
     "Lithograph, signed in pencil": "lithography",
     "Gouache on a lithograph": "gouache lithography",
+    "Signed and numbered lithograph": "lithography",
+    "Oil on canvas, in an engraved frame": "oil",
+    "Oil on canvas. Engraved by Sharp, 1790": "oil",
+    "Watercolour after an engraving by Dürer": "watercolour",
+    "Oil on canvas, from a photograph": "oil",
+    "Etching and aquatint on ivory wove": "etching aquatint",
+    "Engraving on steel": "engraving",
+    "Oil-based ink on paper": "ink",
+    "Federzeichnung": "ink",
     "Pink foil and soil": "",
 }
 

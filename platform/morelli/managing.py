@@ -3,6 +3,7 @@
 import datetime
 from typing import Any
 
+from morelli.cluster import Device
 from morelli.collection.collection import Collection
 from morelli.models.promotion import AnyVersion, Serving, all_versions, open_version, serve_version
 from morelli.models.retrieval.versions import RetrievalVersion
@@ -43,10 +44,10 @@ def promote(model: str, *, collection: str | None = None, store: StoreRoot = Non
     return promote_version(open_version(Collection.open(collection, store), model), by_build=False)
 
 
-def promote_version(version: AnyVersion, by_build: bool) -> Serving:
+def promote_version(version: AnyVersion, by_build: bool, device: Device = "auto") -> Serving:
     if not isinstance(version, RetrievalVersion):
         return serve_version(version, by_build)
     from morelli.search.indexing import index_with
 
-    index_with(version, by_build)
+    index_with(version, by_build, device)
     return Serving.of(version.collection)

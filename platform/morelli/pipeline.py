@@ -58,6 +58,8 @@ def build(
     for_media = {
         key: options.pop(key) for key in MediaRecipe.model_fields.keys() - Settings.model_fields if key in options
     }
+    if "runs" in for_media:
+        raise MorelliError("`build` trains one media model. For several seeds: morelli train media --runs N")
     if (kind := recipes.model_named(model)) not in recipes.MODELS:
         raise MorelliError(f"--model chooses the classifier: {', '.join(recipes.MODELS)}.")
     classifier = resolve(kind, recipe, config, options)
@@ -93,7 +95,7 @@ class _Steps:
         self.embedded = 0
 
     def take(self, model: str, recipe_name: str, recipe: Settings) -> Trained | None:
-        """Train a model unless that has been done, and serve it unless the user has since chosen another."""
+        """Train a model unless that has been done, and serve it unless the user has chosen another."""
         try:
             run = new_run(self.collection, model, recipe_name, recipe)
         except NothingToLearn as reason:
@@ -102,11 +104,16 @@ class _Steps:
         version, embedded = run.reuse(self.device) or run.train(self.workers, self.device)
         self.embedded += embedded
         self.notes += run.notes
-        if not (serving := Serving.of(self.collection)).is_users_choice(version):
-            promote_version(version, by_build=True)
-        elif model == "retrieval" and serving.retrieval:  # the index follows the collection all the same
-            promote_version(open_version(self.collection, serving.retrieval), by_build=False)
-        return Trained.of(version, run.notes)
+        chosen = Serving.of(self.collection).users_choices(version)
+        if chosen.keys() < set(version.attributes):
+            promote_version(version, by_build=True, device=self.device)
+        elif model == "retrieval":  # the index follows the collection all the same
+            promote_version(open_version(self.collection, chosen["search"]), by_build=False, device=self.device)
+        for other in dict.fromkeys(chosen.values()):
+            self.notes.append(
+                f"{other} stays served, as you chose. To change that: morelli promote {version.reference}"
+            )
+        return Trained.of(version, run.notes).model_copy(update={"excluded": run.excluded})
 
 
 def _report(collection: Collection) -> str:

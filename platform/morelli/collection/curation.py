@@ -46,8 +46,6 @@ def curate(works: pa.Table, media: MediaSet, limits: Limits) -> tuple[pa.Table, 
     ids, texts, authors = (column(works, name) for name in ("id", "technique", "author"))
     mains = [media.read(text).main for text in texts]
     files = [PurePosixPath(image).name for image in column(works, "image")]
-    if unknown := limits.listed.keys() - {*ids, *files}:
-        raise MorelliError(f"--exclude lists {min(unknown)!r}, which is neither the id nor the file name of a work.")
     sizes = zip(column(works, "_width"), column(works, "_height"), strict=True)
     reasons = [
         limits.listed.get(id) or limits.listed.get(file) or _unlabelled(text, main, media) or _unfit(size, limits)
@@ -69,6 +67,15 @@ def curate(works: pa.Table, media: MediaSet, limits: Limits) -> tuple[pa.Table, 
         if reason
     ]
     return works.filter(pa.array([not reason for reason in reasons])), excluded
+
+
+def unmatched(listed: Mapping[str, str], works: pa.Table) -> list[str]:
+    """Notes on entries of the user's list that name no work. Some may have been withdrawn, but hardly all."""
+    unknown = listed.keys() - {*column(works, "id"), *(PurePosixPath(image).name for image in column(works, "image"))}
+    note = f"{len(unknown):,} entries of --exclude are no work's id or file name, such as {min(unknown, default='')!r}."
+    if unknown and len(unknown) == len(listed):
+        raise MorelliError(note)
+    return [note] if unknown else []
 
 
 def _unlabelled(text: str | None, main: str | None, media: MediaSet) -> str | None:
@@ -118,7 +125,8 @@ def split_groups(groups: NDArray[np.int64], labels: NDArray[np.int64], folds: in
         return [SPLITS[side] for side in deal(groups, labels, SHARES)]
     rest = deal(groups, labels, [1 / folds] * folds) != fold - 1
     sides = np.full(len(groups), 2)
-    sides[rest] = deal(groups[rest], labels[rest], (0.85, 0.15))
+    if rest.any():
+        sides[rest] = deal(groups[rest], labels[rest], (0.85, 0.15))
     return [SPLITS[side] for side in sides]
 
 

@@ -19,8 +19,11 @@ FOUR = ("oil", "watercolour", "pencil", "pastel")
 # paint covers the drawing below it. Among equals the first named is the main one.
 _MEDIA = {
     "etching": (0, r"etch(?:ing|ed)s?|(?:gravure a l.)?eau.forte|radierung\w*|ets(?:en)?|acquaforte|aguafuerte"),
-    "lithography": (0, r"(?:chromo|auto|farb|kleuren)?lith?o(?:gra(?:ph|f)\w*|s)?|steindruck"),
-    "engraving": (0, r"engrav(?:ings?|ed)|gravures?|burin|(?:kupfer|stahl)stich\w*|kopergravure|bulino|buril"),
+    "lithography": (0, r"(?:chromo|auto|farb|kreide|kleuren)?lith?o(?:gra(?:ph|f)\w*|s)?|steindruck"),
+    "engraving": (
+        0,
+        r"engrav(?:ings?|ed)|gravures?|burin|(?:kupfer|stahl)stich\w*|kopergravure|bulino|buril|grabado|incisione",
+    ),
     "woodcut": (
         0,
         r"wood.?(?:cut|block|engraving)s?|(?:gravure|grave) sur bois|holz(?:schnitt|stich)|hout(?:snede|gravure)",
@@ -35,7 +38,7 @@ _MEDIA = {
     "aquatint": (1, r"aquatint\w*|acquatinta|aguatinta"),
     "drypoint": (1, r"dry.?point|pointe seche|kaltnadel\w*|droge naald"),
     "fresco": (2, r"fres[ck]o(?:e?s|ed)?|fresques?|fresken|affresc(?:o|hi)"),
-    "oil": (3, r"oils?|huiles?|oe?l(?:farben?|gemalde|malerei)?|olieverf|olio|oleo"),
+    "oil": (3, r"oils?|huiles?|oe?l(?:farben?|gemalde|malerei|skizze|studie)?|olieverf|olio|oleo"),
     "tempera": (3, r"(?:oil.)?tempera\w*|eitempera|distemper|detrempe|temple (?=sobre)"),
     "acrylic": (3, r"acr[yi]l(?:ics?|ique|ico|verf|farbe)?|synthetic polymer"),
     "watercolour": (4, r"water.?colou?r(?:s|ed)?|aquarel\w*|wasserfarben?|waterverf|acqu[ae]rell[oi]|acuarelas?"),
@@ -43,20 +46,25 @@ _MEDIA = {
     "pastel": (4, r"(?:oil.)?pastels?(?: a l.huile| gras)?|(?:oe?l)?pastell\w*"),
     "ink": (
         5,
-        r"inks?|pen|encres?|plume|tusche|tinte|feder|inkt|inchiostro|penna|tinta|bistre|(?:brown|gr[ae]y|sepia) wash",
+        r"inks?|pen|encres?|plume|tusche|tinte|feder(?:zeichnung)?|tuschzeichnung|inkt"
+        r"|inchiostro|penna|tinta|bistre|(?:brown|gr[ae]y|sepia) wash",
     ),
     "pencil": (
         6,
-        r"pencils?|graphite?|black.?lead|mine de plomb|crayon(?= sur| et )|bleistift|potlood|matita|lapiz|grafit[eo]",
+        r"pencils?|graphite?|black.?lead|mine de plomb|crayon(?= sur| et )|bleistift\w*|potlood"
+        r"|matita|lapiz|grafit[eo]",
     ),
     "chalk": (6, r"chalks?|sanguine|pierre noire|craie|kreide|rotel|krijt"),
     "charcoal": (6, r"charcoal(?: pencil)?|fusain|kohle|houtskool|carboncino"),
-    "crayon": (6, r"(?:lithographic )?crayons?|oil.?sticks?"),
+    "crayon": (6, r"(?:lithographic )?crayons?|oil.?(?:stick|crayon)s?"),
 }
 _OWN_CLAIM = 3
 _BACK = re.compile(r"(?:[.;]|\(recto\)[^a-z]*)[^.;]*\b(?:verso|on the reverse)\b.*|[,(]? ?\bverso\b.*")
 _NO_MEDIUM = re.compile(
-    r"\b(?:signed|inscribed|dated|numbered|annotated|titled)\b[^.;,]*"  # writing is not what a work is made of
+    r"\b(?:signed|inscribed|dated|numbered|annotated|titled)\b"
+    r"[^.;,]*?\b(?:in|with) (?:\w+ ){0,2}?(?:pencil|graphite|ink|pen)\b"
+    r"|\b(?:after|from|d.apres|nach) (?:\w+ ){0,2}?(?:engrav|etch|lith|photo|fresco|oil|water|pastel)\w*"  # its model
+    r"|\b(?:engraved|etched|lithographed) (?:by|frame)\b(?<!^engraved by)(?<!^etched by)|\b(?:oil|water).based\b"
     r"|\bon (?:an? )?(?:\w+ )?(?:water.?colou?r|pastel|oil|etching|charcoal|photo\w*)[ -](?:paper|board|card|canvas)\b"
     r"|\b(?:sur )?papier (?:a |pour )?(?:aquarelle|pastel)\b|\baquarel\w*(?:papier|karton)\b|\bon acrylic\b"
 )
@@ -65,7 +73,7 @@ _LESSER = re.compile(
     r"|\bon (?:an? )?(?=lith|etch|photo|engrav)|\bwhite (?=gouache|body)"
 )
 _OBJECT = re.compile(r"\b(?:glass|silver|brass|bronze|pewter|ivory|gold|steel|iron|metal|marble|stone)\b")
-_PRINTED = re.compile(r"paper|papier|print|\b(?:steel|metal) (?:engraving|etching)")
+_PRINTED = re.compile(r"paper|papier|print|wove|laid|^(?:\w+ )?(?:engraving|etching)")
 _PART_OF = {"watercolour": {"pencil"}, "etching": {"aquatint", "drypoint"}}  # so usual that they make no mixed work
 
 

@@ -22,6 +22,7 @@ from morelli.features.retriever import Retriever
 from morelli.models.network import CHUNK
 from morelli.models.retrieval.texts import Text, texts_of, with_text
 from morelli.models.retrieval.versions import RankScores
+from morelli.progress import say
 from morelli.store.files import Store, absolute
 
 
@@ -82,7 +83,13 @@ def score_retrieval(
 def usual_questions(retriever: Retriever) -> dict[str, QuestionScores]:
     """SemArt's two human evaluations, where they lie in the source's folder."""
     files = {name: Store(retriever.version.collection.manifest.source) / f"{name}.csv" for name in TABLE_3}
-    return {name: score_questions(retriever, file.uri) for name, file in files.items() if file.exists()}
+    scores = {}
+    for name in (name for name, file in files.items() if file.exists()):
+        try:
+            scores[name] = score_questions(retriever, files[name].uri)
+        except MorelliError as error:  # such as a part of SemArt, which lacks some of their pictures
+            say(f"Not scored: {error}")
+    return scores
 
 
 def score_questions(retriever: Retriever, location: str) -> QuestionScores:

@@ -13,6 +13,7 @@ from morelli.features.precision import best_precision
 from morelli.features.runtime import Features, load_runtime, usable_cpus
 from morelli.models.text_tower import StoredTextTower
 from morelli.store.files import digest
+from morelli.store.shards import Shards
 
 PASSAGES_IN_TASK = 256
 # Of both lengths, for the int8 check, which must not wait for a collection that has texts.
@@ -56,14 +57,18 @@ def passages_of(tower: StoredTextTower, texts: Sequence[str | None]) -> list[lis
 
 def cached_vectors(tower: StoredTextTower, texts: Sequence[str | None], device: cluster.Device = "auto") -> Features:
     """A unit vector for each text, or zeros for an empty one, through the cache."""
+    return _means(tower, texts, lambda passages: read_features(*_cached(tower, passages, device)))
 
-    def embed(passages: Sequence[bytes]) -> Features:
-        keys = [digest(passage) for passage in passages]
-        precision = best_precision(tower, PROBES, cluster.has_gpus(device))
-        source = _Passages(dict(zip(keys, passages, strict=True)))
-        return read_features(embed_missing(source, keys, tower, precision, device, "Reading texts")[0], keys)
 
-    return _means(tower, texts, embed)
+def cache_texts(tower: StoredTextTower, texts: Sequence[str | None], device: cluster.Device) -> None:
+    _cached(tower, [passage for text in passages_of(tower, texts) for passage in text], device)
+
+
+def _cached(tower: StoredTextTower, passages: Sequence[bytes], device: cluster.Device) -> tuple[Shards, list[str]]:
+    keys = [digest(passage) for passage in passages]
+    precision = best_precision(tower, PROBES, cluster.has_gpus(device))
+    source = _Passages(dict(zip(keys, passages, strict=True)))
+    return embed_missing(source, keys, tower, precision, device, "Reading texts")[0], keys
 
 
 class QueryEncoder:

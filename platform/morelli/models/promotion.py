@@ -51,10 +51,14 @@ class Serving(Manifest):
         others = {"medium": self.media, "search": self.retrieval}
         return self.classifiers | {name: reference for name, reference in others.items() if reference}
 
-    def is_users_choice(self, version: AnyVersion) -> bool:
-        """Whether this version has been served, and the user then chose another of its kind."""
-        of_kind = [step for step in self.promoted if model_of(step.reference) in version.models]
-        return any(step.reference == version.reference for step in of_kind) and not of_kind[-1].by_build
+    def last_promotion(self, version: AnyVersion) -> Promotion | None:
+        return next((step for step in reversed(self.promoted) if step.reference == version.reference), None)
+
+    def users_choices(self, version: AnyVersion) -> dict[str, str]:
+        """Of what this version could answer, the part for which the user has promoted another."""
+        by_build = {step.reference: step.by_build for step in self.promoted}
+        served = {name: reference for name, reference in self.answers.items() if name in version.attributes}
+        return {name: other for name, other in served.items() if other != version.reference and not by_build[other]}
 
 
 def serve_version(version: Version | MediaVersion, by_build: bool) -> Serving:
@@ -62,7 +66,9 @@ def serve_version(version: Version | MediaVersion, by_build: bool) -> Serving:
     if isinstance(version, MediaVersion):
         return _promote(version, by_build, media=version.reference)
     version.check_needs_only_pixels()
-    classifiers = Serving.of(version.collection).classifiers | dict.fromkeys(version.attributes, version.reference)
+    before = Serving.of(version.collection)
+    kept = before.users_choices(version) if by_build else {}
+    classifiers = before.classifiers | dict.fromkeys(version.attributes, version.reference) | kept
     return _promote(version, by_build, classifiers=classifiers)
 
 
@@ -73,8 +79,8 @@ def serve_index(version: RetrievalVersion, index: int, by_build: bool) -> Servin
 def _promote(version: AnyVersion, by_build: bool, **change: Any) -> Serving:
     before = Serving.of(version.collection)
     after = before.model_copy(update=change)
-    if after.answers != before.answers:
-        step = Promotion(reference=version.reference, by_build=by_build)
+    step = Promotion(reference=version.reference, by_build=by_build)
+    if after.answers != before.answers or before.last_promotion(version) != step:
         after = after.model_copy(update={"promoted": [*before.promoted, step]})
     if after != before:
         after.save(version.collection.folder / "serving.json")

@@ -137,8 +137,10 @@ def score_answers(collection: Collection, files: Sequence[str | os.PathLike[str]
     """A section for each quiz that the files, or the .json files in the folders among them, come from."""
     found = []
     for place in (Store(absolute(file)) for file in files):
-        names = place.names() if is_folder(place.uri) else []
-        found += [place / name for name in names if name.lower().endswith(".json")] or [place]
+        saved_there = [place / name for name in place.names() if name.lower().endswith(".json")]
+        if is_folder(place.uri) and not saved_there:
+            raise MorelliError(f"{place.uri} holds no .json file of answers.")
+        found += saved_there if is_folder(place.uri) else [place]
     by_quiz: dict[str, list[SavedAnswers]] = defaultdict(list)
     for file in found:
         saved = _read(collection, file)

@@ -18,7 +18,7 @@ from morelli.errors import MorelliError
 from morelli.search.keywords import words
 
 Mask = NDArray[np.bool_]
-Wanted = Mapping[str, str | Iterable[str]]
+Wanted = Mapping[str, str | int | Iterable[str | int]]
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,15 @@ class Filters:
 class Sieve:
     def __init__(self, collection: Collection) -> None:
         self.views = collection.views
-        self.fields = [name for name in collection.public_fields if name not in ("id", "image", "description")]
+        self.fields = [name for name in collection.public_fields if name not in ("image", "description")]
         self._encoded: dict[str, tuple[dict[str, list[int]], pa.DictionaryArray]] = {}
 
     def allowed(self, filters: Filters, notes: list[str]) -> Mask:
         mask = np.ones(len(self.views), np.bool_)
         for name, values in filters.where.items():
-            mask &= self._having(field_name(name), [values] if isinstance(values, str) else list(values), notes)
+            mask &= self._having(
+                field_name(name), list(map(str, [values] if isinstance(values, str | int) else values)), notes
+            )
         if filters.since is not None or filters.until is not None:
             mask &= self._dated(filters.since, filters.until, notes)
         if not mask.any() and not notes:

@@ -11,6 +11,7 @@ from morelli.collection.collection import Collection
 from morelli.features.inference import Works
 from morelli.features.retriever import Retriever
 from morelli.features.stage import cache_for
+from morelli.features.texts import cache_texts
 from morelli.models.promotion import Serving, serve_index
 from morelli.models.retrieval import recipes
 from morelli.models.retrieval.versions import RetrievalVersion
@@ -39,7 +40,9 @@ def index(
     """Index with retrieval@VERSION, and serve both. By default the served one, or the newest, or zero-shot."""
     opened = Collection.open(collection, store)
     if reference := model or Serving.of(opened).retrieval or (RetrievalVersion.all(opened) and "retrieval"):
-        return index_with(RetrievalVersion.open(opened, reference), not model, device)
+        version = RetrievalVersion.open(opened, reference)
+        earlier = Serving.of(opened).last_promotion(version)
+        return index_with(version, not model and (earlier is None or earlier.by_build), device)
     run = RetrievalRun(opened, "default", recipes.resolve("default", None, {"method": "zero-shot"}))
     return index_with(run.train(None, device)[0], True, device)
 
@@ -57,6 +60,9 @@ def index_with(version: RetrievalVersion, by_build: bool, device: cluster.Device
     changes = {name: _Change.of(name, contents, before if name == "keywords" else same_model) for name in SHELVES}
     images, texts = changes["images"], changes["texts"]
     cache_for(version, images.keys[len(images.keys) - len(images.rows) :], device=device)  # at once, and not by chunks
+    if retriever.tower and len(texts.rows) > vectors.CHUNK:
+        new = [contents.texts[row] for row in texts.rows]
+        cache_texts(retriever.tower, [field for text in new for field in (text.title, text.description)], device)
     number = (collection.folder / "indexes").claim_number()
     folder = collection.folder / "indexes" / str(number)
     images.vectors(version.manifest.width, lambda rows: retriever.images(Works(collection.views.take(rows)))).save(

@@ -11,6 +11,8 @@ import numpy as np
 from anyascii import anyascii
 from numpy.typing import NDArray
 
+from morelli.collection.images import SUFFIXES
+
 # A query need not have them to match, nor a record. They still count in a match of the whole field.
 SMALL_WORDS = frozenset(
     [
@@ -40,6 +42,7 @@ SMALL_WORDS = frozenset(
         "with",
     ]
 )
+_IDEOGRAPH = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]")
 
 
 class Entry(NamedTuple):
@@ -61,12 +64,18 @@ class Matches:
 
 
 def words(text: str) -> list[str]:
-    return re.findall("[a-z0-9]+", anyascii(text).lower())
+    """Letters and digits part, as in NG1234. An ideograph is a word by itself, and keeps its code: many sound alike."""
+    spelled = anyascii(_IDEOGRAPH.sub(lambda sign: f" \x01{ord(sign[0])} ", text)).lower().replace("'", "")
+    return [word.replace("\x01", "u") for word in re.findall("\x01?[0-9]+|[a-z]+", spelled)]
 
 
 def needed_words(query: str) -> list[str]:
     found = dict.fromkeys(words(query))
-    return [word for word in found if word not in SMALL_WORDS] or list(found)
+    return [word for word in found if word not in SMALL_WORDS and f".{word}" not in SUFFIXES] or list(found)
+
+
+def _both(text: str) -> str:
+    return " ".join(dict.fromkeys([text, re.sub("['’]", " ", text)]))
 
 
 def _whole(text: str) -> str:
@@ -87,8 +96,10 @@ class Keywords:
     def add(self, entries: Iterable[tuple[int, Entry]]) -> None:
         def columns(entry: Entry) -> Iterable[str]:
             names = [*entry.numbers, entry.title, entry.author]
+            # With and without apostrophes, for O'Keeffe and for Night's Dream.
+            named = [word for word in words(_both(" ".join(names))) if f".{word}" not in SUFFIXES]
             turned = " ".join(reversed(entry.author.split(",")))  # "VERMEER, Johannes" as people say it
-            return map(" ".join, (map(_whole, [*names, turned]), words(" ".join(names)), words(entry.rest)))
+            return map(" ".join, (map(_whole, [*names, turned]), named, words(_both(entry.rest))))
 
         with self.database:
             rows = ((number, *columns(entry)) for number, entry in entries)

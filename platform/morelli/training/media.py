@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from morelli import cluster
 from morelli.collection.collection import Collection, column
-from morelli.collection.curation import Limits, artist_groups, curate, read_exclusions, split_groups
+from morelli.collection.curation import Limits, artist_groups, curate, read_exclusions, split_groups, unmatched
 from morelli.collection.labels import MISSING
 from morelli.collection.techniques import MediaSet
 from morelli.collection.works import SPLITS
@@ -84,6 +84,7 @@ class MediaRun(Run[MediaRecipe, MediaVersion]):
         reasons = Counter(exclusion.reason.partition(":")[0] for exclusion in self.excluded).most_common()
         why = "; ".join(f"{count:,}: {reason}" for reason, count in reasons[:5]) + ("; and more" if reasons[5:] else "")
         self.notes = [f"The media model leaves out {len(self.excluded):,} works ({why})."] if reasons else []
+        self.notes += unmatched(listed, collection.works())
         mains = [self.media_set.read(text).main for text in column(works, "technique")]
         self.media = [name for name in self.media_set.names if name in mains]
         if len(self.media) < 2:

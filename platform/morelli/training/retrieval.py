@@ -50,6 +50,7 @@ MOST_FOR_CCA = 50_000
 
 class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
     version_type = RetrievalVersion
+    device: cluster.Device = "auto"
 
     def __init__(self, collection: Collection, recipe_name: str, recipe: RetrievalRecipe) -> None:
         training = with_text(collection.views.filter(pc.field("split") == "train"))
@@ -120,9 +121,9 @@ class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
             if classes.attribute in public
         ]
 
-    def rows(self, texts: Sequence[Text], device: cluster.Device = "auto") -> list[Any]:
+    def rows(self, texts: Sequence[Text]) -> list[Any]:
         tower = self.tower
-        vectors = field_vectors(texts, (lambda fields: cached_vectors(tower, fields, device)) if tower else None)
+        vectors = field_vectors(texts, (lambda fields: cached_vectors(tower, fields, self.device)) if tower else None)
         return self.vocabulary.rows(texts, vectors)
 
     def bare_plan(self) -> RetrievalPlan:
@@ -148,7 +149,7 @@ class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
             pa.concat_tables(self.works.values()),
             [*self.texts["train"], *self.texts["val"]],
         )
-        rows = self.rows(texts, device)
+        rows = self.rows(texts)
         numbers = np.unique([digest(row.tobytes()) for row in rows], return_inverse=True)[1]
         answers, labels = (
             np.zeros(len(rows)),
@@ -175,6 +176,7 @@ class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
         return [*plan.validation.keys, *column(_sample(self.works["train"], BANK), "_key")]
 
     def train(self, workers: int | None, device: cluster.Device) -> tuple[RetrievalVersion, int]:
+        self.device = device
         if self.recipe.has_step_loop:
             return super().train(workers, device)
         embedded, plan = self.embed(device), self.bare_plan()
@@ -195,7 +197,9 @@ class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
             "width": head.images(torch.zeros(1, shape.features), torch.zeros(1, dtype=torch.int64)).shape[1],
             "text_tower": self.tower.manifest if self.tower else None,
         }
-        retriever = Retriever(RetrievalVersion(self.collection, 0, self.manifest(fitted, metrics={}, **facts)))
+        retriever = Retriever(
+            RetrievalVersion(self.collection, 0, self.manifest(fitted, metrics={}, **facts)), device=self.device
+        )
         retriever.head, retriever.vocabulary, metrics = head, vocabulary, {}
         if len(self.works["val"]) > 1 and (self.tower or not isinstance(head, ZeroShot)):
             metrics = Match.of(retriever, self.texts["val"], self.works["val"]).rank_scores()

@@ -69,6 +69,7 @@ class Run(ABC, Generic[R, V]):
 
     version_type: ClassVar[Any]
     notes: list[str]  # what was left out, and why
+    excluded: list[Exclusion] = []
 
     def __init__(self, collection: Collection, model: str, recipe_name: str, recipe: R) -> None:
         self.collection, self.model, self.recipe_name, self.recipe = collection, model, recipe_name, recipe

@@ -38,6 +38,7 @@ class MediaManifest(ModelManifest):
 class MediaVersion(StoredModel[MediaManifest]):
     models = ("media",)
     manifest_type = MediaManifest
+    attributes = ("medium",)
 
     @property
     def media_set(self) -> MediaSet:
@@ -59,4 +60,5 @@ class MediaVersion(StoredModel[MediaManifest]):
 
     def exclusions(self) -> list[Exclusion]:
         rows = read_table(self.folder / CURATION_FILE).filter(pc.field("split").is_null()).drop_columns("split")
+        rows = rows.filter(pc.field("id").isin(self.collection.views["id"]))  # not those withdrawn since
         return [Exclusion(**row) for row in rows.to_pylist()]

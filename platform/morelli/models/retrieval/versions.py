@@ -47,6 +47,7 @@ class RetrievalManifest(ModelManifest):
 class RetrievalVersion(StoredModel[RetrievalManifest]):
     models = ("retrieval",)
     manifest_type = RetrievalManifest
+    attributes = ("search",)
 
     @property
     def classifier(self) -> Version | None:
