@@ -3,4 +3,4 @@
 
 from morelli.cli import main
 
-main("train", "media", "--sample-if-empty")
+main("train", "media")

@@ -23,7 +23,7 @@ from morelli.features.inference import Loaded, NewImages
 from morelli.features.media import MediaModel
 from morelli.models.media.versions import MediaVersion
 from morelli.reporting.media import confused_pairs
-from morelli.reporting.quiz import vote_confusion
+from morelli.reporting.people import vote_confusion
 
 TECHNIQUES = {"oil": "Oil on canvas", "pencil": "Graphite on paper", "watercolour": "Aquarelle"}
 

@@ -61,3 +61,9 @@ def flags_of(settings: type[BaseModel], panel: str, without: Container[str] = ()
         return with_flags
 
     return add
+
+
+def show(result: object, as_json: bool) -> None:
+    from morelli.cli import output
+
+    output.show(result, as_json)

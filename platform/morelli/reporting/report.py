@@ -14,7 +14,7 @@ from morelli.models.stored import model_of
 from morelli.progress import say
 from morelli.reporting.media import media_section
 from morelli.reporting.pages import page_file, write_page
-from morelli.reporting.quiz import score_answers
+from morelli.reporting.people import score_answers
 from morelli.reporting.search import search_section
 from morelli.reporting.sections import attribute_section, embedding_section
 from morelli.store.files import StoreRoot

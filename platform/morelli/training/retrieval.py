@@ -28,7 +28,7 @@ from morelli.models.retrieval import agreement
 from morelli.models.retrieval.heads import Projections
 from morelli.models.retrieval.recipes import RetrievalRecipe
 from morelli.models.retrieval.texts import Text, labels_of, texts_of, with_text
-from morelli.models.retrieval.towers import TERMS, Towers, ZeroShot
+from morelli.models.retrieval.towers import Towers, ZeroShot
 from morelli.models.retrieval.versions import VOCABULARY_FILE, RetrievalVersion, Shape
 from morelli.models.retrieval.vocabulary import Vocabulary, Words
 from morelli.models.text_tower import StoredTextTower, text_tower_of
@@ -208,26 +208,14 @@ class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
 
     def _mix(self, head: Towers, cache: Shards) -> Vocabulary:
         """Give the head its banks and weights. Returns the vocabulary with the weights of its beliefs."""
-
-        def features_of(works: pa.Table) -> Tensor:
-            return torch.from_numpy(read_features(cache, column(works, "_key"))).float()
-
-        bank, texts, beliefs = _sample(self.works["train"], BANK), self.texts["val"], self.vocabulary.beliefs
-        head.remember(features_of(bank), padded(self.rows(texts_of(bank, ()))))
-        images, agreements = head.images(features_of(self.works["val"]), torch.zeros(0)), []
+        bank, works, texts = _sample(self.works["train"], BANK), self.works["val"], self.texts["val"]
+        banked, features = (torch.from_numpy(read_features(cache, column(part, "_key"))) for part in (bank, works))
+        head.remember(banked, padded(self.rows(texts_of(bank, ()))))
+        beliefs, ratios = self.vocabulary.beliefs, []
         if self.classifier and beliefs:
-            inputs = inputs_for(self.classifier, self.works["val"])
-            ratios = torch.cat(
-                [torch.zeros(len(images), 1), *agreement.log_ratios(beliefs, self.classifier.load_head(), inputs)], 1
-            )
-            agreements = [ratios.T[labels] for labels in agreement.label_columns(beliefs, texts).T]
-        weights = fit_mix(head, images, padded(self.rows(texts)), agreements, [belief.weight for belief in beliefs])
-        head.weights[:] = weights[: len(TERMS)]
-        if described := [at for at, text in enumerate(texts) if text.description]:
-            alone = padded(self.rows([Text(description=texts[at].description) for at in described]))
-            head.weights[1] = fit_mix(head, images[described], alone, [], [])
-        found = zip(beliefs, weights[len(TERMS) :].tolist(), strict=True)
-        return self.vocabulary.model_copy(update={"beliefs": [b.model_copy(update={"weight": w}) for b, w in found]})
+            ratios = agreement.log_ratios(beliefs, self.classifier.load_head(), inputs_for(self.classifier, works))
+        beliefs = fit_mix(head, features.float(), texts, self.rows, beliefs, ratios)
+        return self.vocabulary.model_copy(update={"beliefs": beliefs})
 
 
 def _classifier(collection: Collection, recipe: RetrievalRecipe) -> Version | None:

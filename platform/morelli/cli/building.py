@@ -1,0 +1,158 @@
+"""The commands that make collections, models and indexes."""
+
+from typing import Annotated, Any
+
+import typer
+
+import morelli
+from morelli.cli import options as o
+from morelli.cli.answering import serve_until_stopped
+from morelli.cli.options import flags_of
+from morelli.collection.works import SourceOptions
+from morelli.models.media.recipes import MediaRecipe
+from morelli.models.recipes import Recipe
+from morelli.models.retrieval.recipes import RetrievalRecipe
+
+app = typer.Typer()
+source_flags = flags_of(SourceOptions, "Reading the source")
+recipe_flags = flags_of(Recipe, "Recipe settings")
+media_flags = flags_of(MediaRecipe, "Media settings", without=Recipe.model_fields)
+retrieval_flags = flags_of(RetrievalRecipe, "Retrieval settings", without={*Recipe.model_fields, "attribute"})
+
+
+@app.command(rich_help_panel="Building")
+@recipe_flags
+def demo(
+    serve: Annotated[bool, typer.Option(help="Serve the model once it is built.")] = True,
+    recipe: o.RecipeName = "default",
+    host: o.Host = "127.0.0.1",
+    port: o.Port = 8000,
+    store: o.Store = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    **options: Any,
+) -> None:
+    """Build a small synthetic collection, and serve it."""
+    from morelli.serving.server import check_address
+    from morelli.store.files import Store
+
+    if serve:
+        check_address(host, port)
+    built = morelli.demo(store=store, recipe=recipe, **options)
+    o.show(built, json)
+    if serve:
+        serve_until_stopped(built.collection, store, host, port, False, (Store.at(store) / "sample/images/000.jpg").uri)
+
+
+@app.command(rich_help_panel="Building")
+@media_flags
+@recipe_flags
+@source_flags
+def build(
+    source: o.Source,
+    name: o.Name,
+    model: Annotated[str, typer.Option(help="context, mtl, kgm or baseline.")] = "context",
+    medium: Annotated[bool, typer.Option(help="Train the media model, where there are techniques.")] = True,
+    search: Annotated[bool, typer.Option(help="Train the retrieval model, and index.")] = True,
+    report: Annotated[bool, typer.Option(help="Write a report into the store.")] = True,
+    recipe: o.RecipeName = "default",
+    config: o.Config = None,
+    workers: o.Workers = None,
+    device: o.Device = "auto",
+    store: o.Store = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    **options: Any,
+) -> None:
+    """Ingest a source, train what its catalog allows, index, promote, and report."""
+    training: dict[str, Any] = {"recipe": recipe, "config": config, "workers": workers, "device": device}
+    steps: dict[str, Any] = {"model": model, "medium": medium, "search": search, "report": report}
+    o.show(morelli.build(source, name, store=store, **steps, **training, **options), json)
+
+
+@app.command(rich_help_panel="Building")
+@source_flags
+def inspect(
+    source: o.Source,
+    store: Annotated[str | None, typer.Option(hidden=True)] = None,
+    json: o.Json = False,
+    **options: Any,
+) -> None:
+    """Show how a source would be read, without writing anything."""
+    o.show(morelli.inspect(source, **options), json)
+
+
+@app.command(rich_help_panel="Building")
+@source_flags
+def ingest(
+    source: o.Source,
+    name: o.Name,
+    store: o.Store = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    **options: Any,
+) -> None:
+    """Read a source into a collection, or bring the collection up to date."""
+    o.show(morelli.ingest(source, name, store=store, **options), json)
+
+
+@app.command(rich_help_panel="Building")
+@retrieval_flags
+@media_flags
+@recipe_flags
+def train(
+    model: Annotated[str, typer.Argument(help="context, mtl, kgm, baseline, media or retrieval.")],
+    attribute: Annotated[
+        str | None, typer.Option(help="The one attribute of kgm, baseline or the paper's retrieval.")
+    ] = None,
+    recipe: o.RecipeName = "default",
+    config: o.Config = None,
+    workers: o.Workers = None,
+    device: o.Device = "auto",
+    sample_if_empty: Annotated[
+        bool, typer.Option("--sample-if-empty", help="Train on the sample in an empty store.")
+    ] = False,
+    collection: o.Collection = None,
+    store: o.Store = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    **options: Any,
+) -> None:
+    """Train a new model version. After an interruption, the same command resumes."""
+    if attribute and model.lower() == "retrieval":
+        options["attribute"] = attribute
+    elif attribute:
+        options["attributes"] = [attribute, *options.get("attributes", [])]
+    if sample_if_empty and collection is None:
+        from morelli.pipeline import ingest_sample_if_empty
+
+        ingest_sample_if_empty(store)
+    training: dict[str, Any] = {"recipe": recipe, "config": config, "workers": workers, "device": device}
+    o.show(morelli.train(model, collection=collection, store=store, **training, **options), json)
+
+
+@app.command(rich_help_panel="Building")
+def index(
+    model: Annotated[str | None, typer.Argument(help="retrieval@VERSION. By default, what is served.")] = None,
+    device: o.Device = "auto",
+    collection: o.Collection = None,
+    store: o.Store = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+) -> None:
+    """Make a collection searchable, or bring its index up to date."""
+    o.show(morelli.index(model, device=device, collection=collection, store=store), json)
+
+
+@app.command(rich_help_panel="Building")
+def models(collection: o.Collection = None, store: o.Store = None, json: o.Json = False) -> None:
+    """List the model versions, and which of them are served."""
+    from morelli.managing import list_models
+
+    o.show(list_models(collection=collection, store=store), json)
+
+
+@app.command(rich_help_panel="Building")
+def promote(model: o.Model, collection: o.Collection = None, store: o.Store = None, json: o.Json = False) -> None:
+    """Serve a version for what it answers. A retrieval model gets an index first."""
+    o.show(morelli.promote(model, collection=collection, store=store), json)
