@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-shared-cluster test-others lint
 
 install: .venv/.installed
 
@@ -13,8 +13,15 @@ install: .venv/.installed
 demo: install
 	$(BIN)/morelli demo
 
+# The two halves run side by side, since each often keeps only one core busy.
 test: install
-	$(BIN)/pytest
+	$(MAKE) --jobs=2 --keep-going test-shared-cluster test-others
+
+test-shared-cluster:
+	$(BIN)/pytest -q -p no:cacheprovider tests/test_on_ray.py
+
+test-others:
+	$(BIN)/pytest -q --ignore tests/test_on_ray.py
 
 lint: install
 	$(BIN)/ruff check .

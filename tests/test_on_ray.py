@@ -13,6 +13,7 @@ import requests
 import torch
 
 import morelli
+from conftest import run_without_ray
 from helpers import ROOT, SHARED, command, free_port, needs_shared, read_rows, wait_until, write_rows
 from morelli.collection.collection import Collection
 from morelli.models.promotion import all_versions
@@ -91,7 +92,7 @@ def test_the_literal_job_trains_on_the_sample_when_the_store_is_empty(ray_head):
 @pytest.fixture(scope="module")
 def semart(ray_head):
     """semart-small under the default recipe, by a submitted job."""
-    submit("--", "jobs/build.py", SHARED / "semart-small", "--name", "semart")
+    submit("--", "jobs/build.py", SHARED / "semart-small", "--name", "semart", "--no-search")
     return ["--collection", "semart", "--store", ray_head]
 
 
@@ -103,11 +104,13 @@ def test_the_default_recipe_learns_real_paintings(semart):
 
 
 @needs_shared
-def test_the_default_recipe_finds_real_paintings_and_their_medium(semart):
-    assert command("evaluate", "retrieval", *semart)["metrics"]["text_to_image"]["r1"] > 0.6
-    assert command("evaluate", "media", *semart)["metrics"]["medium"]["f1"]["fresco"] > 0.6
-    found = command("search", "a vase of flowers", "--no-keywords", "-k", 5, *semart)["results"]
-    assert sum(work["type"] == "still-life" for work in found) >= 4
+def test_the_default_recipe_tells_the_medium_of_real_paintings_and_finds_them_by_words(semart, ray_head, monkeypatch):
+    run_without_ray(monkeypatch)  # the features are cached
+    assert morelli.evaluate("media", collection="semart", store=ray_head).metrics["medium"].f1["fresco"] > 0.6
+    morelli.build(SHARED / "semart-small/Images", "bare", store=ray_head)
+    found = morelli.search("a vase of flowers", k=5, collection="bare", store=ray_head).results
+    works = Collection.open("semart", ray_head).works().to_pylist()
+    assert len({work["image"] for work in found} & {w["image"] for w in works if w["type"] == "still-life"}) >= 4
 
 
 @needs_shared
@@ -133,7 +136,8 @@ def test_serve_answers_as_the_command_does_and_a_bad_image_fails_alone(semart):
 
 
 @needs_shared
-def test_the_mistakes_sheet_finds_swapped_labels(semart, ray_head, tmp_path):
+def test_the_mistakes_sheet_finds_swapped_labels(semart, ray_head, tmp_path, monkeypatch):
+    run_without_ray(monkeypatch)  # the features are cached
     folder, chance = SHARED / "semart-small", random.Random(0)
     rows = [
         row | {"split": split}

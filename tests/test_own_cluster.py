@@ -34,7 +34,7 @@ def test_a_cluster_that_morelli_starts_listens_on_loopback_and_calls_nobody(pain
 
     script = f"""
 import morelli, requests
-morelli.build({str(painted)!r}, "sample", recipe="tiny", epochs=3, workers=2, report=False)
+morelli.build({str(painted)!r}, "sample", recipe="tiny", epochs=3, workers=2, search=False, report=False)
 print(requests.get(morelli.serve(port={free_port()}).url + "/healthz").json()["status"])
 """
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Recorder) as proxy:
@@ -94,6 +94,7 @@ s3.put({str(painted)!r}, "museum/art", recursive=True)
 built = morelli.build("s3://museum/art.zip", "art", recipe="tiny", epochs=2)
 again = morelli.ingest("s3://museum/art/catalog.csv", "folder")
 [answer] = morelli.predict("s3://museum/art/images/000.jpg", collection="art")
+assert morelli.search("000", collection="art").results[0]["id"] == "images/000.jpg"
 claim = morelli.store.files.Store.at() / "claim"
 print(built.works, again.works, answer.predictions["school"][0].label, claim.claim(), claim.claim())
 """
