@@ -27,8 +27,9 @@ QUERIES, K, NEIGHBOURS = 100, 10, 50
 Results = dict[tuple[str, str], tuple[list[Rows], float]]
 
 
-def real_vectors(name: str | None) -> tuple[Vectors, dict[str, Vectors]]:
+def real_vectors(name: str | None) -> tuple[Vectors, dict[str, Vectors], list[Vectors]]:
     from morelli.collection.collection import Collection, column
+    from morelli.models.retrieval.texts import texts_of
     from morelli.search.searcher import Searcher
 
     searcher = Searcher(Collection.open(name))
@@ -38,7 +39,8 @@ def real_vectors(name: str | None) -> tuple[Vectors, dict[str, Vectors]]:
     for field in ("description", "title"):
         if texts := list(filter(None, column(views.filter(is_query), field)))[:QUERIES]:
             queries[f"{field}s"] = np.stack([searcher.retriever.query(text) for text in texts])
-    return images[~is_query], queries
+    others = texts_of(views.filter(~is_query), ())
+    return images[~is_query], queries, searcher.retriever.sample_queries(others)
 
 
 def spread_like(seeds: Vectors, size: int) -> Iterator[Vectors]:
@@ -74,7 +76,7 @@ def main() -> None:
     parser.add_argument("--collection")
     parser.add_argument("--size", type=int, default=1_000_000)
     arguments = parser.parse_args()
-    seeds, queries = real_vectors(arguments.collection)
+    seeds, queries, known_queries = real_vectors(arguments.collection)
     everything = np.concatenate(list(spread_like(seeds, arguments.size)))
     share = np.random.default_rng(0).random(arguments.size)
     topic = everything @ queries["images"][0]  # a filter such as a school keeps works that resemble each other
@@ -82,7 +84,7 @@ def main() -> None:
     masks |= {f"{part}% that are alike": topic > np.percentile(topic, 100 - part) for part in (10, 1)}
 
     started = time.perf_counter()
-    index = Approximate.trained(everything[: vectors.TRAINING_ROWS], arguments.size)
+    index = Approximate.trained(everything[: vectors.TRAINING_ROWS], arguments.size, known_queries)
     for start in range(0, arguments.size, vectors.CHUNK):
         index.add(everything[start : start + vectors.CHUNK])
     print(f"{arguments.size:,} vectors of {seeds.shape[1]:,} numbers, built in {time.perf_counter() - started:.0f} s")

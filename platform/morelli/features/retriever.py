@@ -86,6 +86,19 @@ class Retriever:
                 vector = self._texts([text], self._encoder)[0]
         return vector
 
+    def sample_queries(self, texts: Sequence[Text]) -> list[Vectors]:
+        """Short queries and long ones, made of some of the catalog's titles and descriptions."""
+        some = texts[:: len(texts) // 2000 + 1]
+        titles, long = (
+            [text.title for text in some if text.title],
+            [Text("", t.description) for t in some if t.description],
+        )
+        kinds = [self.texts(long)] if long else []
+        if titles and self.tower:
+            short = cached_vectors(self.tower, titles, self.device).astype(np.float32)
+            return [*kinds, np.pad(short, ((0, 0), (0, self.manifest.width - short.shape[1])))]
+        return [*kinds, self.texts([Text(title) for title in titles])] if titles else kinds
+
     def beliefs(self, pictures: Pictures) -> Vectors:
         """Images x label columns: what each label of a text adds to its score with the image."""
         if not (self.classifier and (beliefs := self.vocabulary.beliefs)):

@@ -65,12 +65,19 @@ def index_with(version: RetrievalVersion, by_build: bool, device: cluster.Device
         cache_texts(retriever.tower, [field for text in new for field in (text.title, text.description)], device)
     number = (collection.folder / "indexes").claim_number()
     folder = collection.folder / "indexes" / str(number)
-    images.vectors(version.manifest.width, lambda rows: retriever.images(Works(collection.views.take(rows)))).save(
-        folder / "images"
+    pictures = images.vectors(
+        version.manifest.width,
+        lambda rows: retriever.images(Works(collection.views.take(rows))),
+        lambda: retriever.sample_queries(contents.texts),
     )
-    texts.vectors(version.manifest.width, lambda rows: retriever.texts([contents.texts[row] for row in rows])).save(
-        folder / "texts"
-    )
+    pictures.save(folder / "images")
+    as_queries = pictures.take(np.arange(0, len(pictures), len(pictures) // 2000 + 1))
+    del pictures
+    texts.vectors(
+        version.manifest.width,
+        lambda rows: retriever.texts([contents.texts[row] for row in rows]),
+        lambda: [as_queries],
+    ).save(folder / "texts")
     (folder / "keywords.sqlite").write(changes["keywords"].keywords(contents).to_bytes())
     slots = {name: slots_of(contents.keys[name], change.keys) for name, change in changes.items()}
     IndexManifest(
@@ -109,13 +116,15 @@ class _Change:
             row_of.pop(key, None)
         return cls(shelf, base, [*kept, *row_of], list(row_of.values()))
 
-    def vectors(self, width: int, compute: Callable[[Sequence[int]], Vectors]) -> VectorIndex:
+    def vectors(
+        self, width: int, compute: Callable[[Sequence[int]], Vectors], queries: Callable[[], list[Vectors]]
+    ) -> VectorIndex:
         shelf: VectorIndex = Exact(np.empty((0, width), np.float32))
         if self.base:
             shelf = load_vectors(self.base.folder / self.shelf)
         elif len(self.rows) > vectors.MOST_FOR_EXACT:
             sample = self.rows[:: -(-len(self.rows) // vectors.TRAINING_ROWS)]
-            shelf = Approximate.trained(np.concatenate(list(map(compute, _chunks(sample)))), len(self.rows))
+            shelf = Approximate.trained(np.concatenate(list(map(compute, _chunks(sample)))), len(self.rows), queries())
         for rows in _chunks(self.rows):
             shelf.add(compute(rows))
         return shelf

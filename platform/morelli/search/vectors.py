@@ -5,10 +5,13 @@ from 8-bit copies. A graph index would be slower to build, and loses its way whe
 images, or when a filter leaves few rows.
 """
 
+import math
 import sys
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 from morelli.store.files import Store
@@ -18,8 +21,9 @@ Rows = NDArray[np.int64]
 
 MOST_FOR_EXACT = 50_000  # about 10 ms a query
 MOST_TO_SCORE = 20_000  # of a large index: a filter that keeps no more has them all scored
-CANDIDATES = 400
-CELLS_PROBED = 0.25
+CANDIDATES = 1500
+CELLS_PROBED = 0.15
+CODED_WIDTH = 512
 TRAINING_ROWS = 50_000
 CHUNK = 16_384
 
@@ -64,49 +68,70 @@ class Exact:
 
 
 class Approximate:
-    def __init__(self, index: Any) -> None:
-        self.index = index
-        self.cells = _faiss().extract_index_ivf(index.base_index).nlist
+    def __init__(self, codes: Any, copies: Any, projection: Mapping[str, Vectors]) -> None:
+        self.codes, self.copies, self.projection = codes, copies, projection
 
     @classmethod
-    def trained(cls, sample: Vectors, size: int) -> "Approximate":
-        """Empty, with the cells and codes for about `size` vectors like the sample."""
-        faiss, width = _faiss(), sample.shape[1]
-        cells, codes = min(round(size**0.5), len(sample) // 40), -(-width // 8) * 2
-        index = faiss.index_factory(
-            width, f"RR{codes * 4},IVF{cells},PQ{codes}x4fsr,Refine(SQ8)", faiss.METRIC_INNER_PRODUCT
-        )
-        index.train(sample)
-        return cls(index)
+    def trained(cls, sample: Vectors, size: int, queries: Sequence[Vectors] = ()) -> "Approximate":
+        """Empty, for about `size` vectors like the sample. `queries` has a sample of each other kind of query."""
+        faiss, projection = _faiss(), _projection(sample, queries)
+        cells, width = min(round(size**0.5), len(sample) // 40), projection["rows"].shape[1]
+        codes = faiss.index_factory(width, f"IVF{cells},PQ{width // 2}x4fsr", faiss.METRIC_INNER_PRODUCT)
+        copies = faiss.index_factory(sample.shape[1], "SQ8", faiss.METRIC_INNER_PRODUCT)
+        codes.train((sample - projection["mean"]) @ projection["rows"])
+        copies.train(sample)
+        return cls(codes, copies, projection)
 
     def __len__(self) -> int:
-        return int(self.index.ntotal)
+        return int(self.copies.ntotal)
 
     def add(self, vectors: Vectors) -> None:
-        self.index.add(vectors)
+        self.codes.add((vectors - self.projection["mean"]) @ self.projection["rows"])
+        self.copies.add(vectors)
 
     def take(self, rows: Rows) -> Vectors:
-        return np.asarray(self.index.refine_index.reconstruct_batch(rows))
+        return np.asarray(self.copies.reconstruct_batch(rows))
 
     def scores(self, query: Vectors, rows: Rows) -> NDArray[np.float32]:
-        return np.concatenate([self.take(part) @ query for part in np.array_split(rows, len(rows) // 256 + 1)])
+        return np.concatenate([self.take(part) @ query for part in np.array_split(rows, len(rows) // 64 + 1)])
 
     def candidates(self, query: Vectors, k: int, allowed: NDArray[np.bool_]) -> tuple[Rows, NDArray[np.float32]]:
         faiss, count, wanted = _faiss(), np.count_nonzero(allowed), max(CANDIDATES, 4 * k)
         if count > MOST_TO_SCORE:
             bits = np.packbits(allowed, bitorder="little")
             selector = faiss.IDSelectorBitmap(bits) if count < len(self) else None
-            probes = min(self.cells, round(self.cells * CELLS_PROBED * len(self) / count))
+            probes = min(self.codes.nlist, math.ceil(self.codes.nlist * CELLS_PROBED * len(self) / count))
             options = faiss.SearchParametersIVF(nprobe=probes, sel=selector)
-            [rows] = self.index.base_index.search(query[None], wanted, params=options)[1]
+            projected = np.einsum("d,dk->k", query, self.projection["queries"])
+            [rows] = self.codes.search(projected[None], wanted, params=options)[1]
             if rows.min() >= 0:  # else the allowed rows lie in other cells
                 return rows, self.scores(query, rows)
         return (rows := np.flatnonzero(allowed)), self.scores(query, rows)
 
     def save(self, folder: Store) -> None:
         faiss = _faiss()
-        with (folder / "vectors.faiss").writing() as file:
-            faiss.write_index(self.index, faiss.PyCallbackIOWriter(file.write))
+        for name, index in (("codes", self.codes), ("copies", self.copies)):
+            with (folder / f"{name}.faiss").writing() as file:
+                faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+        (folder / "projection.safetensors").write(safetensors.numpy.save(dict(self.projection)))
+
+
+def _projection(sample: Vectors, queries: Sequence[Vectors]) -> dict[str, Vectors]:
+    """Two maps to fewer numbers, for rows and for queries, which keep as much of their products as can be kept.
+
+    A text lies far from all images, mostly in directions in which they hardly differ. Codes that spent their bits on
+    those would drown its scores in noise.
+    """
+    spread, width = np.cov(sample.T), min(CODED_WIDTH, sample.shape[1] // 2 * 2)
+    kinds = [(1, kind.T @ kind) for kind in queries if kind.any()]
+    kinds += [(0.3, sample.T @ sample), (0.3, np.eye(len(spread)))]  # the rows themselves, and any query at all
+    asked = np.sum([weight * moments / max((moments * spread).sum(), 1e-12) for weight, moments in kinds], axis=0)
+    values, axes = np.linalg.eigh(asked)
+    root, inverse_root = ((axes * values**power) @ axes.T for power in (0.5, -0.5))
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]  # so each code has as much to say
+    kept = np.linalg.eigh(root @ spread @ root)[1][:, -width:] @ turn
+    parts = {"mean": sample.mean(0), "rows": root @ kept, "queries": inverse_root @ kept}
+    return {name: np.ascontiguousarray(part, np.float32) for name, part in parts.items()}
 
 
 def load_vectors(folder: Store) -> VectorIndex:
@@ -114,8 +139,9 @@ def load_vectors(folder: Store) -> VectorIndex:
         with (folder / "vectors.npy").open() as file:
             return Exact(np.load(file))
     faiss = _faiss()
-    with (folder / "vectors.faiss").open() as file:
-        return Approximate(faiss.read_index(faiss.PyCallbackIOReader(file.read)))
+    with (folder / "codes.faiss").open() as first, (folder / "copies.faiss").open() as second:
+        codes, copies = (faiss.read_index(faiss.PyCallbackIOReader(file.read)) for file in (first, second))
+    return Approximate(codes, copies, safetensors.numpy.load((folder / "projection.safetensors").read()))
 
 
 def best(rows: Rows, scores: NDArray[np.floating], k: int) -> tuple[Rows, NDArray[np.floating]]:
