@@ -123,7 +123,7 @@ def _projection(sample: Vectors, queries: Sequence[Vectors]) -> dict[str, Vector
     those would drown its scores in noise.
     """
     spread, width = np.cov(sample.T), min(CODED_WIDTH, sample.shape[1] // 2 * 2)
-    kinds = [(1, kind.T @ kind) for kind in queries if kind.any()]
+    kinds: list[tuple[float, Any]] = [(1, kind.T @ kind) for kind in queries if kind.any()]
     kinds += [(0.3, sample.T @ sample), (0.3, np.eye(len(spread)))]  # the rows themselves, and any query at all
     asked = np.sum([weight * moments / max((moments * spread).sum(), 1e-12) for weight, moments in kinds], axis=0)
     values, axes = np.linalg.eigh(asked)
