@@ -18,7 +18,7 @@ class MediaAnswer(Record):
     label: str  # such as "watercolour and pencil": the main medium, and any other that is more likely there than not
     main: list[Guess]  # these sum to 1
     present: list[Guess]  # the probability that each is there at all
-    heatmap: str | None = None  # a file, or over HTTP a data URI
+    heatmap: str | None = None  # the file that it was written to
 
 
 class Prediction(Record):

@@ -17,7 +17,7 @@ from morelli.models.retrieval import recipes
 from morelli.models.retrieval.versions import RetrievalVersion
 from morelli.search import vectors
 from morelli.search.keywords import Keywords
-from morelli.search.stored import SHELVES, Contents, IndexManifest, Shelf, StoredIndex, slots_of, state_of
+from morelli.search.stored import SHELVES, Contents, IndexManifest, Shelf, StoredIndex, index_folder, slots_of, state_of
 from morelli.search.vectors import Approximate, Exact, VectorIndex, Vectors, load_vectors
 from morelli.store.files import StoreRoot
 from morelli.store.manifest import Record
@@ -64,7 +64,7 @@ def index_with(version: RetrievalVersion, by_build: bool, device: cluster.Device
         new = [contents.texts[row] for row in texts.rows]
         cache_texts(retriever.tower, [field for text in new for field in (text.title, text.description)], device)
     number = (collection.folder / "indexes").claim_number()
-    folder = collection.folder / "indexes" / str(number)
+    folder = index_folder(collection, number)
     pictures = images.vectors(
         version.manifest.width,
         lambda rows: retriever.images(Works(collection.views.take(rows))),

@@ -1,4 +1,4 @@
-"""Queries on a collection's served index. The command, the Python function and HTTP all answer through it."""
+"""Queries on a collection's served index. The command and the Python function both answer through it."""
 
 import math
 from collections.abc import Sequence
@@ -38,8 +38,8 @@ class Results(Record):
 
 
 class Searcher:
-    def __init__(self, collection: Collection, loaded: Loaded | None = None) -> None:
-        self.collection, self.index, self.loaded = collection, StoredIndex.served(collection), loaded or Loaded()
+    def __init__(self, collection: Collection) -> None:
+        self.collection, self.index, self.loaded = collection, StoredIndex.served(collection), Loaded()
         self.retriever = Retriever(RetrievalVersion.open(collection, self.index.manifest.retrieval), self.loaded)
         self.slots, self.sieve = self.index.slots(), Sieve(collection)
         self.images = load_vectors(self.index.folder / "images")
@@ -72,9 +72,7 @@ class Searcher:
         return self._results(found, k, notes)
 
     def by_image(self, jpeg: bytes, k: int, filters: Filters) -> Results:
-        return self.by_pictures(NewImages([jpeg], self.loaded), k, filters)
-
-    def by_pictures(self, picture: NewImages, k: int, filters: Filters) -> Results:
+        picture = NewImages([jpeg], self.loaded)
         allowed, notes = self._allowed(k, filters)
         return self._results([self._candidates("images", self.retriever.images(picture)[0], k, allowed)], k, notes)
 

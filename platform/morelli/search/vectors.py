@@ -19,7 +19,7 @@ from morelli.store.files import Store
 Vectors = NDArray[np.float32]
 Rows = NDArray[np.int64]
 
-MOST_FOR_EXACT = 50_000  # about 10 ms a query
+MOST_FOR_EXACT = 50_000
 MOST_TO_SCORE = 20_000  # of a large index: a filter that keeps no more has them all scored
 CANDIDATES = 1500
 CELLS_PROBED = 0.15

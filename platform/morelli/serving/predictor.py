@@ -10,8 +10,8 @@ from morelli.models.promotion import Answering
 
 
 class Predictor:
-    def __init__(self, answering: Answering, loaded: Loaded | None = None) -> None:
-        self.loaded = loaded or Loaded()
+    def __init__(self, answering: Answering) -> None:
+        self.loaded = Loaded()
         self.references = {attribute: version.reference for attribute, version in answering.classifiers.items()}
         self.classifiers = {version.reference: version for version in answering.classifiers.values()}
         for version in self.classifiers.values():
@@ -27,9 +27,9 @@ class Predictor:
 
     def __call__(self, jpegs: Sequence[bytes], top: int = TOP) -> list[Prediction]:
         """An answer for each clean image."""
-        return self.answer(NewImages(list(jpegs), self.loaded), top) if jpegs else []
-
-    def answer(self, images: NewImages, top: int = TOP) -> list[Prediction]:
+        if not jpegs:
+            return []
+        images = NewImages(list(jpegs), self.loaded)
         ranked: dict[str, list[list[Guess]]] = {}
         for reference, version in self.classifiers.items():
             for classes, probabilities in zip(version.manifest.classes, images.probabilities(version), strict=True):
