@@ -11,11 +11,11 @@ from hypothesis import settings
 
 import morelli
 from helpers import ROOT, free_port, read_rows, wait_until, write_rows
-from morelli import cluster
+from morelli import cluster, loopback
 from morelli.collection.sample import paint_sample
 from morelli.store.files import Store
 
-os.environ.update(cluster.LOCAL_ONLY, AWS_EC2_METADATA_DISABLED="true", RAY_AUTH_TOKEN="morelli-tests")
+os.environ.update(loopback.SETTINGS, AWS_EC2_METADATA_DISABLED="true", RAY_AUTH_TOKEN="morelli-tests")
 # Another test run may share the cores: threads must not spin, nor Ray's workers give way.
 os.environ.update(OMP_WAIT_POLICY="PASSIVE", RAY_worker_niceness="0")
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -47,20 +47,34 @@ def run_without_ray(monkeypatch):
     """Run the same tasks and the same step loop in this process."""
     import torch
 
-    from morelli.training import distributed
+    from morelli.training import distributed, tuning
+    from morelli.training.checkpoints import save_checkpoint
+    from morelli.training.history import record_epoch
 
     def spread(work, tasks, fn_constructor_args=None, **_):
         work = work(*fn_constructor_args) if fn_constructor_args else work
         return (work({"task": task})["done"] for task in tasks)
 
+    def blobs(data):
+        return {key: blob for shards in data for key, blob in shards.items(shards.shard_of)}
+
     def fit(plan, backbone, data, run, placement):
-        blobs = {key: blob for shards in data for key, blob in shards.items(shards.shard_of)}
-        trainer = plan.trainer(backbone, blobs, torch.device("cpu"))
+        trainer = plan.trainer(backbone, blobs(data), torch.device("cpu"))
         list(trainer.epochs())
-        return trainer.state_dict()
+        record_epoch(run, trainer.history, plan.parts)
+        save_checkpoint(run, trainer.state_dict())
+
+    def run_trials(trials, explorer, device, advance):
+        for _ in range(explorer.left):
+            trial = explorer.begin()
+            trials.run_cached(trial.model_dump(), blobs(trials.data), lambda epoch: None)
+            explorer.end(trial.number)
 
     monkeypatch.setattr(cluster, "connect", lambda: None)
-    monkeypatch.setattr(cluster, "capacity", lambda device="auto": cluster.Capacity(2, 2, 0))
+    monkeypatch.setattr(cluster, "capacity", lambda device="auto": cluster.Capacity([cluster.Node(2)]))
+    monkeypatch.setattr(cluster, "nodes_with", lambda path: {"this": True})
+    monkeypatch.setattr(cluster, "is_named", lambda: False)
+    monkeypatch.setattr(tuning, "run_trials", run_trials)
     monkeypatch.setattr(cluster, "has_local_gpu", lambda: False)
     monkeypatch.setattr(cluster, "spread", spread)
     monkeypatch.setattr(distributed, "fit", fit)

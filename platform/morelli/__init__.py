@@ -14,8 +14,9 @@ for _name, _value in {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": 
 # Imported on first use, so that `morelli --help` does not wait for PyTorch and Ray.
 _MODULE_OF = {
     "build": "pipeline",
+    "clean": "upkeep.cleaning",
     "demo": "pipeline",
-    "embed": "evaluation.embeddings",
+    "embed": "serving.embeddings",
     "evaluate": "evaluation.evaluate",
     "export_graph": "graph.export",
     "index": "search.indexing",
@@ -27,30 +28,37 @@ _MODULE_OF = {
     "report": "reporting.report",
     "reproduce": "reproduction",
     "review": "registrar.review",
+    "rollback": "managing",
+    "runs": "upkeep.runs",
     "serve": "serving.server",
+    "sweep": "sweeping",
     "train": "training.train",
 }
 
 if TYPE_CHECKING:
     from morelli.collection.ingestion import ingest
     from morelli.collection.inspection import inspect
-    from morelli.evaluation.embeddings import embed
     from morelli.evaluation.evaluate import evaluate
     from morelli.graph.export import export_graph
-    from morelli.managing import promote
+    from morelli.managing import promote, rollback
     from morelli.pipeline import build, demo
     from morelli.registrar.review import review
     from morelli.reporting.quiz import quiz
     from morelli.reporting.report import report
     from morelli.reproduction import reproduce
     from morelli.search.indexing import index
+    from morelli.serving.embeddings import embed
     from morelli.serving.predict import predict
     from morelli.serving.server import serve
+    from morelli.sweeping import sweep
     from morelli.training.train import train
+    from morelli.upkeep.cleaning import clean
+    from morelli.upkeep.runs import runs
 
 __all__ = [
     "MorelliError",
     "build",
+    "clean",
     "demo",
     "embed",
     "evaluate",
@@ -65,8 +73,11 @@ __all__ = [
     "report",
     "reproduce",
     "review",
+    "rollback",
+    "runs",
     "search",
     "serve",
+    "sweep",
     "train",
 ]
 

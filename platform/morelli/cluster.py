@@ -1,71 +1,97 @@
-"""Joining a Ray cluster, or starting a local one that listens on loopback and calls nobody."""
+"""The Ray cluster: joining or starting it, what it offers, and spreading work over it."""
 
 import logging
 import os
-import site
+import signal
 import sys
-import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, TypeVar
-from unittest import mock
+from typing import Any, Literal, NamedTuple, TypeVar
 
+from morelli import loopback
 from morelli.errors import MorelliError
 
 Device = Literal["auto", "cpu", "cuda"]
 Task = TypeVar("Task")
 
-LOCAL_ONLY = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "disabled:",  # no such scheme, so even the "stats are off" report stays unsent
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this binds Ray to loopback on Linux too
-    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
-}
-# Tasks exchange their results through the store, so Ray's default of 30% of memory would lie unused.
-OBJECT_STORE_BYTES = 512 * 2**20
+UNLIMITED_NODES = 1024
+
+
+class Node(NamedTuple):
+    cpus: int
+    gpus: int = 0
 
 
 @dataclass(frozen=True)
 class Capacity:
     """What the cluster offers one stage."""
 
-    cpus: int
-    cpus_on_largest_node: int
-    gpus: int
+    present: Sequence[Node]
+    possible: Sequence[Node] = ()  # all that an autoscaler may have running
+
+    @property
+    def cpus(self) -> int:
+        return max(1, sum(node.cpus for node in self.present))
+
+    @property
+    def gpus(self) -> int:
+        """Those that are there; or one, if it can be started."""
+        return sum(node.gpus for node in self.present) or min(1, self.most_gpus)
+
+    @property
+    def most_cpus(self) -> int:
+        return max(self.cpus, sum(node.cpus for node in self.possible))
+
+    @property
+    def most_gpus(self) -> int:
+        return max(sum(node.gpus for node in nodes) for nodes in (self.present, self.possible))
+
+    @property
+    def cpus_on_largest_node(self) -> int:
+        return max(1, *(node.cpus for node in self.present))
+
+    @property
+    def cpus_per_gpu(self) -> float:
+        return min(node.cpus / node.gpus for node in (*self.present, *self.possible) if node.gpus)
 
 
-def is_loopback_only() -> bool:
-    return os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") == "0"
+def is_verbose() -> bool:
+    return bool(os.environ.get("MORELLI_VERBOSE"))
 
 
 def is_named() -> bool:
-    """Whether the user has chosen a cluster: by RAY_ADDRESS, which a job has too, or by calling `ray.init`."""
+    """Whether there is a cluster to join: by RAY_ADDRESS, which a job has too, or since `ray.init` was called."""
     return bool(os.environ.get("RAY_ADDRESS")) or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
 
 
 def connect() -> None:
     """Make sure that this process has a cluster. One that it starts ends with it."""
     if not is_named():
-        os.environ.update(LOCAL_ONLY)
-    verbose = bool(os.environ.get("MORELLI_VERBOSE"))
+        os.environ.update(loopback.SETTINGS)
+    verbose = is_verbose()
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "info" if verbose else "fatal")  # it prints to the terminal
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.1")  # each epoch's report waits for one check
     import ray
-    import ray.data
 
-    options: dict[str, Any] = {"log_to_driver": verbose, "logging_level": logging.INFO if verbose else logging.ERROR}
+    level = logging.INFO if verbose else logging.CRITICAL  # a failure is raised, and need not be logged as well
     if not ray.is_initialized():
+        options: dict[str, Any] = {"log_to_driver": verbose, "logging_level": level}
         try:
             with nullcontext() if verbose else _muted():
-                ray.init(**options) if is_named() else _start_local(options)
+                ray.init(**options) if is_named() else loopback.start_cluster(options)
         except (ConnectionError, ray.exceptions.AuthenticationError) as error:
             raise MorelliError(f"Cannot reach the Ray cluster (see RAY_ADDRESS): {error}") from error
-    ray.data.DataContext.get_current().enable_progress_bars = False
-    for name in ("ray.data", "ray.train", "ray.serve"):
-        logging.getLogger(name).setLevel(options["logging_level"])
+
+
+def quieten() -> None:
+    """Ray's libraries each set up their own output when they are imported, so this comes after that."""
+    if "ray.data" in sys.modules:
+        sys.modules["ray.data"].DataContext.get_current().enable_progress_bars = False
+    for name in ("ray.data", "ray.train", "ray.tune", "ray.serve"):
+        logging.getLogger(name).setLevel(logging.INFO if is_verbose() else logging.CRITICAL)
 
 
 @contextmanager
@@ -81,45 +107,47 @@ def _muted() -> Iterator[None]:
         os.close(original)
 
 
-def _start_local(options: dict[str, Any]) -> None:
-    import ray
-    from ray._private import ray_constants
-    from ray._private.node import Node
-
-    ray_constants.ENABLE_RAY_CLUSTER = False  # read from the environment at import, which the user may have done
-    start_api_server = Node.start_api_server
-
-    def start_without_cloud_probe(node: Node, **arguments: Any) -> None:
-        # The head asks cloud metadata addresses where it runs, unless its HOME holds this file. Only it gets that HOME.
-        home = Path(tempfile.mkdtemp(prefix="home", dir=node.get_session_dir_path()))
-        (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
-        if (Path.home() / ".ray").exists():
-            (home / ".ray").symlink_to(Path.home() / ".ray")  # the cluster's token
-        with mock.patch.dict(os.environ, HOME=str(home), PYTHONUSERBASE=site.getuserbase()):
-            start_api_server(node, **arguments)
-
-    with mock.patch.object(Node, "start_api_server", start_without_cloud_probe):
-        ray.init(address="local", include_dashboard=False, object_store_memory=OBJECT_STORE_BYTES, **options)
-
-
 def capacity(device: Device = "auto") -> Capacity:
     connect()
     import ray
+    from ray._private.state import state
 
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    cpus = [int(node.get("CPU", 0)) for node in nodes]
-    gpus = 0 if device == "cpu" else sum(int(node.get("GPU", 0)) for node in nodes)
-    if device == "cuda" and not gpus:
-        if not is_autoscaling():
-            raise MorelliError("This cluster has no GPU. Leave out --device cuda.")
-        gpus = 1
-    return Capacity(cpus=max(1, sum(cpus)), cpus_on_largest_node=max(1, *cpus), gpus=gpus)
+    def node(resources: Any) -> Node:
+        return Node(int(resources.get("CPU", 0)), 0 if device == "cpu" else int(resources.get("GPU", 0)))
+
+    autoscaler = state.get_cluster_config()
+    found = Capacity(
+        [node(running["Resources"]) for running in ray.nodes() if running["Alive"]],
+        [
+            node(group.resources)
+            for group in (autoscaler.node_group_configs if autoscaler else ())
+            for _ in range(group.max_count if 0 <= group.max_count < UNLIMITED_NODES else UNLIMITED_NODES)
+        ],
+    )
+    if device == "cuda" and not found.gpus:
+        raise MorelliError("This cluster has no GPU, and cannot start one. Leave out --device cuda.")
+    if not any(node.cpus for node in (*found.present, *found.possible)):
+        raise MorelliError("This cluster has no CPU to give to tasks, and cannot start one. Add a worker node.")
+    return found
 
 
-def is_autoscaling() -> bool:
-    """Whether nodes may yet be added: `ray up` leaves its config on the head, and KubeRay marks its pods."""
-    launched = Path.home() / "ray_bootstrap_config.yaml"
-    return "RAY_CLOUD_INSTANCE_ID" in os.environ or (launched.exists() and "provider" in launched.read_text())
+def nodes_with(path: str) -> dict[str, bool]:
+    """For each node that runs tasks, whether it has a local file."""
+    connect()
+    import ray
+
+    own = ray.get_runtime_context().get_node_id()
+    nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    look = ray.remote(lambda: os.path.exists(path))
+    return {
+        node: node == own or ray.get(look.options(num_cpus=0, label_selector={"ray.io/node-id": node}).remote())
+        for node in nodes
+    }
+
+
+def check_shared(store: str) -> None:
+    if not store.startswith("s3://") and not all(nodes_with(store).values()):
+        raise MorelliError(f"Some nodes of the cluster cannot see the store {store}. Use an s3:// --store.")
 
 
 def spread(work: Callable[..., Any], tasks: Sequence[Task], **options: Any) -> Iterator[Any]:
@@ -127,9 +155,49 @@ def spread(work: Callable[..., Any], tasks: Sequence[Task], **options: Any) -> I
     connect()
     import ray.data
 
+    quieten()
     dataset = ray.data.from_items([{"task": task} for task in tasks], override_num_blocks=len(tasks))
-    for batch in dataset.map(work, **options).iter_batches(batch_size=None, prefetch_batches=0):
-        yield from batch["done"]
+    with own_errors():
+        for batch in dataset.map(work, **options).iter_batches(batch_size=None, prefetch_batches=0):
+            yield from batch["done"]
+
+
+def run_here(work: Callable[..., Any], tasks: Sequence[Task], threads: int = 1) -> Iterator[Any]:
+    """As `spread`, in this process: for work that is done before a cluster would have started."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from pool.map(lambda task: work({"task": task})["done"], tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def own_errors() -> Iterator[None]:
+    """Raise a full disk, a user's mistake or Ctrl-C as what it is, without the wrapping that Ray gives it."""
+    is_main, handler = threading.current_thread() is threading.main_thread(), signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as stop:
+        if stop.code:
+            raise
+        raise KeyboardInterrupt from None  # Ray Train answers Ctrl-C with exit code 0
+    except Exception as error:
+        raise root_cause(error) from None
+    finally:
+        if is_main:
+            signal.signal(signal.SIGINT, handler)
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """The innermost error that a user can act on; else the error itself."""
+    inner = [*getattr(error, "worker_failures", {}).values(), getattr(error, "cause", None)]
+    inner += [getattr(error, name, None) for name in ("_base_exc", "controller_failure")]
+    found = (root_cause(cause) for cause in inner if isinstance(cause, BaseException))
+    return next((cause for cause in found if isinstance(cause, OSError | MorelliError)), error)
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def has_local_gpu() -> bool:

@@ -18,9 +18,12 @@ from morelli.models.promotion import Serving, open_version
 from morelli.models.settings import ConfigFile, Settings
 from morelli.progress import say
 from morelli.store.files import Store, StoreRoot, digest
+from morelli.store.leases import working
+from morelli.training.placement import place
 from morelli.training.plan import NothingToLearn
 from morelli.training.run import Trained
 from morelli.training.train import new_run, resolve
+from morelli.training.trials import sweeps_of
 
 SAMPLE = "sample"
 
@@ -70,21 +73,24 @@ def build(
     )
     media, retrieval = resolve("media", plain, None, shared | for_media), resolve("retrieval", plain, None, shared)
 
+    if workers is not None or device == "cuda":
+        place(workers, device, classifier.batch_size)  # what the cluster cannot give is refused before any long stage
     ingested = ingest(source, name, store=store, **reading)
     say(f"{name}: {ingested.works:,} works, {len(ingested.rejected):,} rejected")
     steps = _Steps(Collection.open(name, store), workers, device)
-    trained = steps.take(kind, recipe, classifier)
-    has_techniques = any(column(steps.collection.views, "technique"))
-    others = {
-        "media": steps.take("media", plain, media) if medium and has_techniques else None,
-        "retrieval": steps.take("retrieval", plain, retrieval) if search else None,
-    }
-    if not (trained or search):  # the features still serve to find duplicates
-        backbone = stored_backbone(steps.collection.store, classifier.backbone, classifier.taps)
-        steps.embedded += embed_collection(steps.collection, backbone, device).count
-    has_scores = any(result and result.metrics for result in (trained, *others.values()))
-    facts = dict(ingested) | others | {"notes": [*ingested.notes, *steps.notes], "embedded": steps.embedded}
-    written = _report(steps.collection) if report and has_scores else None
+    with working(steps.collection.store, name, "build"):
+        trained = steps.take(kind, recipe, classifier)
+        has_techniques = any(column(steps.collection.views, "technique"))
+        others = {
+            "media": steps.take("media", plain, media) if medium and has_techniques else None,
+            "retrieval": steps.take("retrieval", plain, retrieval) if search else None,
+        }
+        if not (trained or search):  # the features still serve to find duplicates
+            backbone = stored_backbone(steps.collection.store, classifier.backbone, classifier.taps)
+            steps.embedded += embed_collection(steps.collection, backbone, device).count
+        has_scores = any(result and result.metrics for result in (trained, *others.values()))
+        facts = dict(ingested) | others | {"notes": [*ingested.notes, *steps.notes], "embedded": steps.embedded}
+        written = _report(steps.collection) if report and has_scores else None
     return Built(**facts, trained=trained, served=Serving.of(steps.collection).answers, report=written)
 
 
@@ -113,12 +119,13 @@ class _Steps:
             self.notes.append(
                 f"{other} stays served, as you chose. To change that: morelli promote {version.reference}"
             )
-        return Trained.of(version, run.notes).model_copy(update={"excluded": run.excluded})
+        return Trained.of(version, run.notes).model_copy(update={"excluded": list(run.excluded)})
 
 
 def _report(collection: Collection) -> str:
     # Named by all that it shows, so a report that is there is current.
-    state = digest([collection.manifest.model_dump(), Serving.of(collection).answers])
+    swept = [[sweep.version, len(sweep.trials)] for sweep in sweeps_of(collection).values()]
+    state = digest([collection.manifest.model_dump(), Serving.of(collection).answers, swept])
     file = collection.folder / "reports" / f"{state[:12]}.html"
     if not file.exists():
         from morelli.reporting.report import report

@@ -14,6 +14,8 @@ def main(*arguments: str) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
     try:
         app([*arguments, *sys.argv[1:]], prog_name="morelli")
-    except (MorelliError, OSError) as error:
+    except Exception as error:
+        if not isinstance(error, MorelliError | OSError) and not type(error).__module__.startswith("botocore"):
+            raise
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

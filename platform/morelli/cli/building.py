@@ -7,7 +7,7 @@ import typer
 import morelli
 from morelli.cli import options as o
 from morelli.cli.answering import serve_until_stopped
-from morelli.cli.options import flags_of
+from morelli.cli.options import flags_of, recipe_flags
 from morelli.collection.works import SourceOptions
 from morelli.models.media.recipes import MediaRecipe
 from morelli.models.recipes import Recipe
@@ -15,7 +15,6 @@ from morelli.models.retrieval.recipes import RetrievalRecipe
 
 app = typer.Typer()
 source_flags = flags_of(SourceOptions, "Reading the source")
-recipe_flags = flags_of(Recipe, "Recipe settings")
 media_flags = flags_of(MediaRecipe, "Media settings", without=Recipe.model_fields)
 retrieval_flags = flags_of(RetrievalRecipe, "Retrieval settings", without={*Recipe.model_fields, "attribute"})
 
@@ -101,10 +100,8 @@ def ingest(
 @media_flags
 @recipe_flags
 def train(
-    model: Annotated[str, typer.Argument(help="context, mtl, kgm, baseline, media or retrieval.")],
-    attribute: Annotated[
-        str | None, typer.Option(help="The one attribute of kgm, baseline or the paper's retrieval.")
-    ] = None,
+    model: o.ModelName,
+    attribute: o.Attribute = None,
     recipe: o.RecipeName = "default",
     config: o.Config = None,
     workers: o.Workers = None,
@@ -119,16 +116,45 @@ def train(
     **options: Any,
 ) -> None:
     """Train a new model version. After an interruption, the same command resumes."""
-    if attribute and model.lower() == "retrieval":
-        options["attribute"] = attribute
-    elif attribute:
-        options["attributes"] = [attribute, *options.get("attributes", [])]
+    options = _with_attribute(options, model, attribute)
     if sample_if_empty and collection is None:
         from morelli.pipeline import ingest_sample_if_empty
 
         ingest_sample_if_empty(store)
     training: dict[str, Any] = {"recipe": recipe, "config": config, "workers": workers, "device": device}
     o.show(morelli.train(model, collection=collection, store=store, **training, **options), json)
+
+
+@app.command(rich_help_panel="Building")
+@retrieval_flags
+@media_flags
+@recipe_flags
+def sweep(
+    model: o.ModelName,
+    trials: Annotated[int, typer.Option(help="How many in all. A larger number adds to the same sweep.")] = 20,
+    space: Annotated[str | None, typer.Option(help="A YAML file of further ranges and choices.")] = None,
+    promote: Annotated[bool, typer.Option(help="Serve the winner if it beats what is served.")] = True,
+    attribute: o.Attribute = None,
+    recipe: o.RecipeName = "default",
+    config: o.Config = None,
+    workers: o.Workers = None,
+    device: o.Device = "auto",
+    collection: o.Collection = None,
+    store: o.Store = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    **options: Any,
+) -> None:
+    """Search the λ weights and learning rates, and make a version of the best. The same command resumes."""
+    options = _with_attribute(options, model, attribute) | {"trials": trials, "space": space, "promote": promote}
+    training: dict[str, Any] = {"recipe": recipe, "config": config, "workers": workers, "device": device}
+    o.show(morelli.sweep(model, collection=collection, store=store, **training, **options), json)
+
+
+def _with_attribute(options: dict[str, Any], model: str, attribute: str | None) -> dict[str, Any]:
+    if attribute and model.lower() == "retrieval":
+        return options | {"attribute": attribute}
+    return options | ({"attributes": [attribute, *options.get("attributes", [])]} if attribute else {})
 
 
 @app.command(rich_help_panel="Building")
@@ -142,17 +168,3 @@ def index(
 ) -> None:
     """Make a collection searchable, or bring its index up to date."""
     o.show(morelli.index(model, device=device, collection=collection, store=store), json)
-
-
-@app.command(rich_help_panel="Building")
-def models(collection: o.Collection = None, store: o.Store = None, json: o.Json = False) -> None:
-    """List the model versions, and which of them are served."""
-    from morelli.managing import list_models
-
-    o.show(list_models(collection=collection, store=store), json)
-
-
-@app.command(rich_help_panel="Building")
-def promote(model: o.Model, collection: o.Collection = None, store: o.Store = None, json: o.Json = False) -> None:
-    """Serve a version for what it answers. A retrieval model gets an index first."""
-    o.show(morelli.promote(model, collection=collection, store=store), json)

@@ -2,7 +2,7 @@
 
 import typer
 
-from morelli.cli import answering, building, studying
+from morelli.cli import answering, building, keeping, studying
 
 app = typer.Typer(
     help="Turn an art collection into classifiers for its attributes and media, and a search engine.",
@@ -10,5 +10,5 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (building, answering, studying):
+for group in (building, answering, studying, keeping):
     app.add_typer(group.app)

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 import typer
 from pydantic import BaseModel
 
+from morelli.models.recipes import Recipe
+
 Command = Callable[..., None]
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
@@ -19,12 +21,14 @@ Collection = Annotated[str | None, typer.Option(help="May be left out when the s
 Name = Annotated[str, typer.Option(help="The collection's name.")]
 Source = Annotated[str, typer.Argument(help="A folder, a zip or a catalog, on disk or s3://.")]
 Model = Annotated[str, typer.Argument(help="MODEL@VERSION, or MODEL for its newest version.")]
+ModelName = Annotated[str, typer.Argument(help="context, mtl, kgm, baseline, media or retrieval.")]
+Attribute = Annotated[str | None, typer.Option(help="The one attribute of kgm, baseline or the paper's retrieval.")]
 ServedModel = Annotated[str | None, typer.Argument(help="MODEL@VERSION. By default, what is served.")]
 RecipeName = Annotated[str, typer.Option("--recipe", help="default, finetune, paper or tiny.")]
 Config = Annotated[str | None, typer.Option(help="A YAML file of recipe settings.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="DDP workers. By default one a GPU, or one on CPUs.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes GPUs where there are any.")]
-Host = Annotated[str, typer.Option(help="The address to listen on. The API has no login.")]
+Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs a key, or --public.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 
 
@@ -61,6 +65,9 @@ def flags_of(settings: type[BaseModel], panel: str, without: Container[str] = ()
         return with_flags
 
     return add
+
+
+recipe_flags = flags_of(Recipe, "Recipe settings")
 
 
 def show(result: object, as_json: bool) -> None:

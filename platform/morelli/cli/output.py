@@ -2,12 +2,14 @@
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 from rich import box
 from rich.console import Console
+from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
@@ -23,9 +25,13 @@ if TYPE_CHECKING:
     from morelli.registrar.review import Review
     from morelli.search.indexing import Indexed
     from morelli.search.searcher import Results
+    from morelli.sweeping import Swept
     from morelli.training.run import Trained
+    from morelli.upkeep.cleaning import Cleaned
+    from morelli.upkeep.runs import RunSummary
 
 MOST_PROBLEMS = 20
+MOST_TRIALS = 8
 SAMPLE_WORKS = 5
 
 
@@ -71,7 +77,7 @@ def _scores(metrics: Mapping[str, Any]) -> None:
         _table(["medium", "F1", f"F1 in {media.mixed_works:,} mixed works"], rows)
 
 
-def _validation(result: "Trained") -> None:
+def _validation(result: "Trained | Swept") -> None:
     if result.metrics:
         _lines(f"{result.model}@{result.version}, on the validation split:")
         _scores(result.metrics)
@@ -208,6 +214,52 @@ def _reproduction(result: "Reproduction") -> None:
         _lines(f"These runs changed the paper's settings: {', '.join(result.changed_settings)}")
 
 
+def _swept(result: "Swept") -> None:
+    def shown(value: Any) -> str:
+        if isinstance(value, dict):
+            return " ".join(f"{weight:.2f}" for weight in value.values())
+        return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+    leaders = sorted(result.trials, key=lambda trial: (trial.state != "finished", -(trial.score or 0)))[:MOST_TRIALS]
+    names = [f"λ ({', '.join(value)})" if name == "lambdas" else name for name, value in result.best.settings.items()]
+    _table(
+        ["trial", "state", "epochs", result.measure, *names],
+        [
+            [trial.number, trial.state, trial.epochs, trial.score, *map(shown, trial.settings.values())]
+            for trial in {trial.number: trial for trial in (*leaders, result.trials[0])}.values()
+        ],
+    )
+    _lines(f"Trial {result.best.number} of {len(result.trials)} is the best. Trial 1 has the recipe's own settings.")
+    _validation(result)
+    _lines(*result.notes)
+
+
+def _runs(results: Sequence["RunSummary"]) -> None:
+    rows = [
+        [
+            run.name,
+            f"{run.model} {run.kind}",
+            f"{run.began.astimezone():%Y-%m-%d %H:%M}",
+            run.state,
+            f"{run.trials} trials" if run.kind == "sweep" else f"{run.epochs} epochs",
+            run.score,
+            run.version,
+        ]
+        for run in results
+    ]
+    _table(["name", "of", "began", "state", "done", "score", "version"], rows)
+    _lines(*(f"{run.name}: {run.error}" for run in results if run.error))
+    _lines(f"Curves: tensorboard --logdir {shlex.quote(results[0].folder.rsplit('/', 2)[0])}")
+
+
+def _cleaned(result: "Cleaned") -> None:
+    if result.items:
+        rows = [[item.collection or "(shared)", item.what, decimal(item.bytes)] for item in result.items]
+        _table(["collection", "removed" if result.removed else "would be removed", "size"], rows)
+    total = f"Freed {decimal(result.bytes)}." if result.removed else f"--yes frees {decimal(result.bytes)}."
+    _lines(*result.notes, total if result.items else "There is nothing to remove.")
+
+
 def _facts(result: Any) -> None:
     _lines(*(f"{name}: {value}" for name, value in dict(result).items()))
 
@@ -215,6 +267,8 @@ def _facts(result: Any) -> None:
 def _list(results: Sequence[Any]) -> None:
     if not results:
         _lines("There is no model yet. `morelli train context` makes one.")
+    elif hasattr(results[0], "state"):
+        _runs(results)
     elif hasattr(results[0], "predictions"):
         for answer in results:
             _lines(f"{answer.image}: {answer.error}" if answer.error else answer.image)
@@ -251,6 +305,8 @@ _VIEWS: dict[str, Callable[[Any], None]] = {
     "Reproduction": _reproduction,
     "Indexed": _indexed,
     "Results": _results,
+    "Swept": _swept,
+    "Cleaned": _cleaned,
     "Quiz": _facts,
     "Report": _facts,
     "dict": _facts,

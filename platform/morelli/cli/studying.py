@@ -6,11 +6,9 @@ import typer
 
 import morelli
 from morelli.cli import options as o
-from morelli.cli.options import flags_of
-from morelli.models.recipes import Recipe
+from morelli.cli.options import recipe_flags
 
 app = typer.Typer()
-recipe_flags = flags_of(Recipe, "Recipe settings")
 
 
 @app.command(rich_help_panel="Studying")

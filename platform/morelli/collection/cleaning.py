@@ -1,6 +1,8 @@
 """The Ray Data stage of ingest: originals in, shards of clean images out."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,16 +11,19 @@ import pyarrow as pa
 from morelli import cluster
 from morelli.collection.copies import perceptual_hash
 from morelli.collection.images import DECODER_VERSION, clean_image
-from morelli.collection.locations import Originals, is_url
+from morelli.collection.locations import Originals, is_url, local_path
 from morelli.collection.works import File
-from morelli.errors import FetchError, ImageError
+from morelli.errors import FetchError, ImageError, MorelliError
 from morelli.progress import progress
 from morelli.store.files import Store, digest
-from morelli.store.shards import scan, write_table
+from morelli.store.shards import AS_IMAGES, scan, write_table
 
 SHARD_SIZE = 256
 DOWNLOADS_AT_ONCE = 2
 DOWNLOAD_SHARD_SIZE = 64
+# Without a cluster, threads read so many files sooner than Ray would have started and read them.
+FEW = 10_000
+MOST_THREADS = 8
 
 _SCHEMA = pa.schema(
     {"uri": pa.string(), "stamp": pa.string(), "error": pa.string(), "key": pa.string(), "hash": pa.int64()}
@@ -47,19 +52,48 @@ def clean_missing(folder: Store, files: Sequence[File], allowed_hosts: Sequence[
     missing = [file for file in files if file.uri not in outcomes]
     if not missing:
         return outcomes
-    import ray.data
-
-    local, remote = [file for file in missing if not is_url(file.uri)], [file for file in missing if is_url(file.uri)]
-    per_task = min(SHARD_SIZE, max(16, len(local) // (2 * cluster.capacity().cpus)))
-    politely = {"compute": ray.data.TaskPoolStrategy(size=DOWNLOADS_AT_ONCE)}
     failures: dict[str, Cleaned | str] = {}
     with progress("Reading images", len(files), done=len(outcomes)) as advance:
-        for group, size, options in ((local, per_task, {}), (remote, DOWNLOAD_SHARD_SIZE, politely)):
-            tasks = [_Task(folder, group[start : start + size], allowed_hosts) for start in range(0, len(group), size)]
-            for report in cluster.spread(_clean, tasks, **options) if tasks else ():
-                failures |= report.failures
-                advance(report.count)
+        for report in _reports(folder, missing, allowed_hosts):
+            failures |= report.failures
+            advance(report.count)
     return failures | _known(folder, files)
+
+
+def _reports(folder: Store, files: Sequence[File], allowed_hosts: Sequence[str]) -> Iterator["_Report"]:
+    here = len(files) <= FEW and not cluster.is_named()
+    cores = min(cluster.usable_cpus(), MOST_THREADS) if here else cluster.capacity().cpus
+    groups = defaultdict(list)
+    for file in files:
+        groups["url" if is_url(file.uri) else "disk" if local_path(file.uri) else "bucket"].append(file)
+    for kind, group in groups.items():
+        size = DOWNLOAD_SHARD_SIZE if kind == "url" else _shard_size(len(group), cores)
+        tasks = [_Task(folder, group[start : start + size], allowed_hosts) for start in range(0, len(group), size)]
+        if here:
+            yield from cluster.run_here(_clean, tasks, DOWNLOADS_AT_ONCE if kind == "url" else cores)
+        else:
+            yield from cluster.spread(_clean, tasks, **_placement(kind, group, folder))
+
+
+def _shard_size(files: int, cores: int) -> int:
+    """So that each core gets as many shards as the others."""
+    rounds = max(2, math.ceil(files / cores / SHARD_SIZE))
+    return max(4, math.ceil(files / cores / rounds))
+
+
+def _placement(kind: str, files: Sequence[File], folder: Store) -> dict[str, Any]:
+    """Downloads go a few at a time. Files on a disk are read by the nodes that have that disk."""
+    import ray.data
+
+    cluster.check_shared(folder.uri.rpartition("/collections/")[0])
+    if kind == "url":
+        return {"compute": ray.data.TaskPoolStrategy(size=DOWNLOADS_AT_ONCE)}
+    paths = (path for file in files if (path := local_path(file.uri)) and path.exists())
+    if kind == "bucket" or not (path := next(paths, None)):
+        return {}
+    if not (nodes := [node for node, has_it in cluster.nodes_with(str(path)).items() if has_it]):
+        raise MorelliError(f"No worker node of the cluster can see {path}. Put the images on S3.")
+    return {"label_selector": {"ray.io/node-id": f"in({','.join(nodes)})"}}
 
 
 def _stamp(file: File) -> str:
@@ -99,5 +133,5 @@ def _clean(row: dict[str, Any]) -> dict[str, _Report]:
                 else:
                     failures[file.uri] = str(error)
     if rows:
-        write_table(task.folder, pa.Table.from_pylist(rows, _SCHEMA))
+        write_table(task.folder, pa.Table.from_pylist(rows, _SCHEMA), **AS_IMAGES)
     return {"done": _Report(len(task.files), failures)}

@@ -18,6 +18,7 @@ from morelli.collection.splits import Candidate, assign_splits
 from morelli.collection.works import SPLITS, TEXT_FIELDS, Problem, SourceOptions, Split, Work
 from morelli.errors import MorelliError
 from morelli.store.files import Store, StoreRoot, absolute
+from morelli.store.leases import working
 from morelli.store.manifest import Record
 from morelli.store.shards import write_table
 
@@ -36,7 +37,8 @@ class Ingested(Record):
 
 def ingest(source: str | os.PathLike[str], name: str, *, store: StoreRoot = None, **options: Any) -> Ingested:
     """Read a folder, zip or catalog into the collection `name`. `options` are those of SourceOptions."""
-    folder = collection_folder(Store.at(store), name)
+    root = Store.at(store)
+    folder = collection_folder(root, name)
     before = Collection.open(name, store) if (folder / "manifest.json").exists() else None
     # Forgetting them could make a hidden column public again. They say nothing about another source.
     is_same_source = before is not None and before.manifest.source == absolute(source)
@@ -49,6 +51,11 @@ def ingest(source: str | os.PathLike[str], name: str, *, store: StoreRoot = None
         read.notes.append(f"Read with the earlier {', '.join(kept)}. An empty value clears one.")
     if not read.has_images:
         raise MorelliError(" ".join(read.notes))
+    with working(root, name, "ingest"):
+        return _store(read, settings, folder, before)
+
+
+def _store(read: Source, settings: SourceOptions, folder: Store, before: Collection | None) -> Ingested:
     hosts = [*settings.allow_host, *filter(is_url, [settings.images or ""])]
     files = list({image.uri: image for work in read.works.values() for image in work.images}.values())
     cleaned = _keep_usable(read, clean_missing(folder / "images", files, hosts))
@@ -78,7 +85,7 @@ def ingest(source: str | os.PathLike[str], name: str, *, store: StoreRoot = None
     old, new = _states(before.views) if before else {}, _states(tables["works"])
     sizes = Counter(work.split for work in works)
     return Ingested(
-        collection=name,
+        collection=folder.name,
         works=len(works),
         images=len(tables["works"]),
         added=len(new.keys() - old.keys()),

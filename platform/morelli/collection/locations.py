@@ -17,6 +17,7 @@ from urllib.parse import unquote_to_bytes
 from morelli.collection.works import File
 from morelli.errors import FetchError, ImageError, ImageTooLarge, MorelliError
 from morelli.progress import say
+from morelli.store import s3
 from morelli.store.files import filesystem
 
 if TYPE_CHECKING:
@@ -32,6 +33,14 @@ def is_url(text: str) -> bool:
     return text[:8].lower().startswith(("http://", "https://"))
 
 
+def local_path(uri: str) -> Path | None:
+    """The file on a disk that holds an original: the image itself, or its zip."""
+    place = uri.rpartition("::")[2] if uri.startswith("zip://") else uri
+    if place.startswith("file://"):
+        return Path(os.fsdecode(unquote_to_bytes(place.removeprefix("file://"))))
+    return None if is_url(place) or place.startswith("s3://") else Path(place)
+
+
 def is_folder(location: str) -> bool:
     """A zip counts as one. Raises if nothing is there."""
     with reaching(location):
@@ -43,6 +52,8 @@ def is_folder(location: str) -> bool:
 
 @contextmanager
 def reaching(location: str) -> Iterator[None]:
+    if location.startswith("s3://"):
+        s3.check_reachable(location)
     try:
         yield
     except FileNotFoundError as error:
@@ -158,7 +169,8 @@ class Originals(ExitStack):
         if uri.startswith("s3://"):
             file = stack.enter_context(filesystem(uri).open(uri, "rb"))
             return _spool(file, _checked(file.size), stack)
-        path = Path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://"))) if uri.startswith("file://") else uri)
+        path = local_path(uri)
+        assert path
         with path.open("rb") as file:
             return file.read() if _checked(path.stat().st_size) <= MAX_IN_MEMORY_BYTES else path
 

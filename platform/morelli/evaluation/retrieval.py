@@ -69,7 +69,7 @@ def score_retrieval(
     works = with_text(collection.works(split))
     if comment_only:
         works = works.filter(works["description"].is_valid())
-    if not (len(works) and retriever.reads_text):
+    if not (len(works) and retriever.version.reads_text):
         raise MorelliError(f"The {split} split of {collection.name} has no text that this model can be scored on.")
     texts = texts_of(works, collection.public_attributes)
     seen = set(filter(None, column(collection.works("train"), "description"))) if without_duplicates else set()

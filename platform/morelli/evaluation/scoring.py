@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from morelli.collection.collection import Collection, column
 from morelli.collection.copies import copy_pairs
+from morelli.collection.labelled import label_matrix, labelled
 from morelli.collection.works import SPLIT_NAMES, Split
 from morelli.errors import MorelliError
 from morelli.evaluation.metrics import Floats, Labels, score_attributes
@@ -15,7 +16,6 @@ from morelli.features.cache import cached_features
 from morelli.features.duplicates import near_duplicates
 from morelli.features.side import inputs_for
 from morelli.models.versions import Scores, Version
-from morelli.training.classifier_plan import encode_labels, labelled
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Answers:
 
     @cached_property
     def labels(self) -> Labels:
-        return encode_labels(self.works, self.version.manifest.classes).labels
+        return label_matrix(self.works, self.version.manifest.classes)
 
     def scores(self) -> dict[str, Scores]:
         manifest = self.version.manifest

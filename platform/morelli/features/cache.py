@@ -5,14 +5,14 @@ the original's content and the decoder, so collections share features and a rena
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from morelli import cluster
-from morelli.features.runtime import Encoder, Features, load_runtime, usable_cpus
+from morelli.features.runtime import Encoder, Features, load_runtime
 from morelli.models.architecture import BackboneManifest, Precision
 from morelli.progress import progress
 from morelli.store.files import Store
@@ -21,6 +21,7 @@ from morelli.store.shards import Shards, write_table
 CPU_SLICE = 64  # seconds of work, which is the most that an interruption loses
 FEW = 128  # these are done before a local cluster would have started
 THREADS_PER_ACTOR = 4  # an actor's threads share one copy of the weights
+THREADS_PER_GPU = 8  # to decode for it
 
 
 class Task(Protocol):
@@ -44,36 +45,50 @@ def embed_missing(
     device: cluster.Device = "auto",
     label: str = "Embedding",
 ) -> tuple[Shards, int]:
-    """The cache, once it holds all of `keys`, and how many inputs that took. Starts Ray only if there are many."""
+    """The cache, once it holds all of `keys`, and how many inputs that took. Starts Ray only where that gains."""
     folder = encoder.feature_folder(precision)
     cached = Shards.scan(folder)
     missing = [key for key in dict.fromkeys(keys) if key not in cached.shard_of]
     if not missing:
         return cached, 0
-    if len(missing) <= FEW and not cluster.is_named():
-        embedder = _Embedder(encoder, precision, usable_cpus(), precision != "int8" and cluster.has_gpus(device))
-        for task in inputs.slices(missing):
-            embedder({"task": task})
-        return Shards.scan(folder), len(missing)
-    capacity = cluster.capacity("cpu" if precision == "int8" else device)
-    import ray.data
-
-    gpu = capacity.gpus > 0
-    slices = inputs.slices(missing, most=None if gpu else CPU_SLICE)
-    threads = max(1, min(THREADS_PER_ACTOR, capacity.cpus_on_largest_node, capacity.cpus // (capacity.gpus or 1)))
-    actors = min(len(slices), capacity.gpus or capacity.cpus // threads)
     total = len(set(keys))
     with progress(f"{label} ({precision})", total, done=total - len(missing)) as advance:
-        for count in cluster.spread(
-            _Embedder,
-            slices,
-            fn_constructor_args=(encoder, precision, threads, gpu),
-            compute=ray.data.ActorPoolStrategy(size=actors),
-            num_cpus=threads,
-            num_gpus=int(gpu),
-        ):
+        for count in _embed(inputs, missing, encoder, precision, "cpu" if precision == "int8" else device):
             advance(int(count))
     return Shards.scan(folder), len(missing)
+
+
+def _embed(
+    inputs: Inputs, keys: Sequence[str], encoder: Encoder, precision: Precision, device: cluster.Device
+) -> Iterator[int]:
+    # One actor on this machine's cores is no quicker than this process, which is there already.
+    if not cluster.is_named() and (len(keys) <= FEW or not _gains_from_actors(device)):
+        embedder = _Embedder(encoder, precision, cluster.usable_cpus(), cluster.has_gpus(device))
+        return cluster.run_here(embedder, inputs.slices(keys, most=CPU_SLICE))
+    capacity = cluster.capacity(device)
+    import ray.data
+
+    cluster.check_shared(encoder.store.uri)
+    gpu = capacity.gpus > 0
+    slices = inputs.slices(keys, most=None if gpu else CPU_SLICE)
+    cores = (
+        min(THREADS_PER_GPU, capacity.cpus_per_gpu) if gpu else min(THREADS_PER_ACTOR, capacity.cpus_on_largest_node)
+    )
+    threads = max(1, int(cores))
+    most = min(len(slices), capacity.most_gpus or capacity.most_cpus // threads)
+    return cluster.spread(
+        _Embedder,
+        slices,
+        fn_constructor_args=(encoder, precision, threads, gpu),
+        # It starts with one, so that a node which is busy, lost or yet to come holds nothing up.
+        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=most, max_tasks_in_flight_per_actor=2),
+        num_cpus=threads,
+        num_gpus=int(gpu),
+    )
+
+
+def _gains_from_actors(device: cluster.Device) -> bool:
+    return cluster.usable_cpus() > THREADS_PER_ACTOR or cluster.has_gpus(device)
 
 
 def read_features(cache: Shards, keys: Sequence[str]) -> Features:
@@ -103,10 +118,6 @@ def cached_features(store: Store, keys: Sequence[str]) -> Features | None:
         if cache.shard_of.keys() >= set(keys):
             return read_features(cache, keys)
     return None
-
-
-def as_features(rows: Sequence[bytes | memoryview]) -> Features:
-    return np.frombuffer(bytearray().join(rows), dtype=np.float16).reshape(len(rows), -1)
 
 
 class _Embedder:

@@ -1,8 +1,10 @@
 """Pictures as models see them: works of a collection through the cache, or new images through this process."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol, TypeVar, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +13,15 @@ from torch import Tensor
 from morelli import cluster
 from morelli.collection.collection import column
 from morelli.features.captions import Captioner, word_numbers
-from morelli.features.runtime import Features, Runtime, load_runtime, usable_cpus
+from morelli.features.runtime import Array, Features, Runtime, load_runtime
 from morelli.features.side import inputs_for, joined, side_by_side
 from morelli.features.stage import features_for, precision_for
+from morelli.models.architecture import Precision
 from morelli.models.attributes import AttributeHead
 from morelli.models.stored import ModelManifest, StoredModel
 from morelli.models.versions import Version
+
+T = TypeVar("T")
 
 
 class Pictures(Protocol):
@@ -43,31 +48,38 @@ class Works:
 
 
 class Loaded:
-    """Backbones and heads, each loaded at its first use. Versions on one backbone share its runtime."""
+    """Backbones and heads, each loaded at its first use, and shared with all others in the process that hold it."""
+
+    _shared: ClassVar[WeakValueDictionary[Hashable, Any]] = WeakValueDictionary()
+    _loading = threading.RLock()
 
     def __init__(self) -> None:
-        self._runtimes: dict[tuple[str, str], Runtime] = {}
-        self._precisions: dict[tuple[str, str], Any] = {}
-        self._heads: dict[str, AttributeHead] = {}
-        self._captioners: dict[str, Captioner] = {}
+        self._held: dict[Hashable, Any] = {}
+        self._precisions: dict[str, Precision] = {}
+        self._versions: dict[str, Version] = {}
+
+    def once(self, key: Hashable, load: Callable[[], T]) -> T:
+        if key not in self._held:
+            with self._loading:
+                self._held[key] = self._shared[key] = self._shared.get(key) or load()
+        return cast(T, self._held[key])
 
     def runtime(self, version: StoredModel[ModelManifest]) -> Runtime:
         backbone, gpu = version.backbone, cluster.has_local_gpu()
-        if (trained := (backbone.manifest.key, version.manifest.precision)) not in self._precisions:
-            self._precisions[trained] = precision_for(version, gpu)
-        if (key := (backbone.manifest.key, self._precisions[trained])) not in self._runtimes:
-            self._runtimes[key] = load_runtime(backbone, key[1], usable_cpus(), gpu)
-        return self._runtimes[key]
+        if version.folder.uri not in self._precisions:
+            self._precisions[version.folder.uri] = precision_for(version, gpu)
+        precision = self._precisions[version.folder.uri]
+        return self.once(
+            (backbone.folder, precision), lambda: load_runtime(backbone, precision, cluster.usable_cpus(), gpu)
+        )
 
     def head(self, classifier: Version) -> AttributeHead:
-        if classifier.folder.uri not in self._heads:
-            self._heads[classifier.folder.uri] = classifier.load_head()
-        return self._heads[classifier.folder.uri]
+        return self.once((classifier.folder, classifier.manifest.created), classifier.load_head)
 
-    def captioner(self, name: str) -> Captioner:
-        if name not in self._captioners:
-            self._captioners[name] = Captioner(name)
-        return self._captioners[name]
+    def beside(self, classifier: Version) -> list[Version]:
+        for reference in set(classifier.pinned) - self._versions.keys():
+            self._versions[reference] = Version.open(classifier.collection, reference)
+        return [self._versions[reference] for reference in classifier.pinned]
 
 
 @dataclass(frozen=True)
@@ -76,25 +88,35 @@ class NewImages:
 
     jpegs: Sequence[bytes]
     loaded: Loaded
-    _features: dict[Runtime, Features] = field(default_factory=dict)
+    keep_tokens: bool = False  # for heat maps
+    _outputs: dict[Runtime, list[Array]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.jpegs)
 
+    def outputs(self, version: StoredModel[ModelManifest]) -> list[Array]:
+        """The features; and with `keep_tokens`, the tokens at each tap."""
+        if (runtime := self.loaded.runtime(version)) not in self._outputs:
+            batches = runtime.outputs(self.jpegs, self.keep_tokens)
+            self._outputs[runtime] = [np.concatenate(part) for part in zip(*batches, strict=True)]
+        return self._outputs[runtime]
+
+    def only(self, rows: list[int]) -> "NewImages":
+        """Some of them, with all that has been computed for those."""
+        outputs = {runtime: [part[rows] for part in parts] for runtime, parts in self._outputs.items()}
+        return NewImages([self.jpegs[row] for row in rows], self.loaded, self.keep_tokens, outputs)
+
     def features(self, version: StoredModel[ModelManifest]) -> Features:
-        if (runtime := self.loaded.runtime(version)) not in self._features:
-            self._features[runtime] = runtime(self.jpegs)
-        return self._features[runtime]
+        return self.outputs(version)[0].astype(np.float16)
 
     def inputs(self, classifier: Version) -> Tensor:
         classifier.check_needs_only_pixels()
         recipe, side = classifier.manifest.recipe, np.empty((len(self.jpegs), 0), np.float32)
         if recipe.beside:
-            side = side_by_side(
-                [self.probabilities(Version.open(classifier.collection, name)) for name in recipe.beside]
-            )
+            side = side_by_side([self.probabilities(other) for other in self.loaded.beside(classifier)])
         elif recipe.captioner:
-            side = word_numbers(self.loaded.captioner(recipe.captioner)(self.jpegs), classifier.manifest.vocabulary)
+            captioner = self.loaded.once(recipe.captioner, lambda: Captioner(recipe.captioner))
+            side = word_numbers(captioner(self.jpegs), classifier.manifest.vocabulary)
         return joined(self.features(classifier), side)
 
     def probabilities(self, classifier: Version) -> list[Tensor]:

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +10,15 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
+from morelli import cluster
 from morelli.collection.borders import WHOLE, without_border
 from morelli.collection.collection import Collection, column
+from morelli.errors import MorelliError
 from morelli.features.inference import NewImages
-from morelli.features.runtime import Features, usable_cpus
+from morelli.features.runtime import Features
 from morelli.features.stage import features_for
-from morelli.models.answers import Guess, MediaAnswer
-from morelli.models.backbones import Backbone
-from morelli.models.media.heatmaps import overlay, seen_box
+from morelli.models.answers import Guess, MediaAnswer, ranked
+from morelli.models.media.heatmaps import Heat, seen_box
 from morelli.models.media.recipes import MediaRecipe
 from morelli.models.media.versions import MediaVersion
 from morelli.store.files import digest
@@ -44,7 +44,7 @@ def media_images(collection: Collection, keys: Sequence[str], recipe: MediaRecip
         tables = scan(folder, ["of", "key"])
         return {of: (key, name) for name, table in tables for of, key in zip(*table.to_pydict().values(), strict=True)}
 
-    with ThreadPoolExecutor(usable_cpus()) as pool:
+    with ThreadPoolExecutor(cluster.usable_cpus()) as pool:
         list(pool.map(crop, collection.images.slices(sorted(set(keys) - known().keys()))))
     crops, originals = known(), collection.images.shard_of
     shard_of = {
@@ -58,14 +58,21 @@ class MediaModel:
         self.version, self.head = version, version.load_head()
         self.media, self.recipe = version.manifest.media, version.manifest.recipe
 
+    def check_has_heat(self) -> None:
+        if self.recipe.head == "fc":
+            raise MorelliError(f"{self.version.reference} has the fully connected head, which has no heat map.")
+
     def of_works(self, works: pa.Table) -> Probabilities:
         images, keys = media_images(self.version.collection, column(works, "_key"), self.recipe)
         return self._probabilities(features_for(self.version, keys, images))
 
     def of_images(self, images: NewImages) -> Probabilities:
+        return self._probabilities(self._as_seen(images).features(self.version))
+
+    def _as_seen(self, images: NewImages) -> NewImages:
         if self.recipe.crop_borders and (jpegs := [without_border(jpeg)[0] for jpeg in images.jpegs]) != images.jpegs:
-            images = NewImages(jpegs, images.loaded)
-        return self._probabilities(images.features(self.version))
+            return NewImages(jpegs, images.loaded, images.keep_tokens)
+        return images
 
     def _probabilities(self, features: Features) -> Probabilities:
         main, present = self.head.probabilities(torch.from_numpy(features))
@@ -81,24 +88,18 @@ class MediaModel:
         return answers
 
     def _ranked(self, values: NDArray[np.float32]) -> list[Guess]:
-        return [
-            Guess(label=self.media[at], probability=round(float(values[at]), 4), known=True)
-            for at in np.argsort(-values, kind="stable")
-        ]
-
-    @cached_property
-    def _backbone(self) -> Backbone:
-        return self.version.backbone.load()  # the runtimes give only the tokens' means
+        return ranked(self.media, values, len(self.media))
 
     @torch.no_grad()
-    def activation_maps(self, jpeg: bytes) -> NDArray[np.float32]:
-        pixels = torch.from_numpy(self._backbone.architecture.preprocessing.pixels(jpeg))
-        return self.head.activation_maps([tap[0] for tap in self._backbone.tokens(pixels[None])[1]]).numpy()
+    def activation_maps(self, image: NewImages) -> NDArray[np.float32]:
+        """Of one image that keeps its tokens."""
+        _, *taps = self._as_seen(image).outputs(self.version)
+        return self.head.activation_maps([torch.from_numpy(tokens[0]) for tokens in taps]).numpy()
 
-    def heatmap(self, jpeg: bytes, medium: str, picture: Image.Image | None = None) -> Image.Image:
-        """Where a clean image looks like a medium, more than like the others; over `picture`, a larger copy of it."""
-        picture = picture or Image.open(io.BytesIO(jpeg))
-        jpeg, content = without_border(jpeg) if self.recipe.crop_borders else (jpeg, WHOLE)
-        maps = self.activation_maps(jpeg)
-        box = seen_box(picture.size, content, self._backbone.architecture.preprocessing)
-        return overlay(picture, maps[self.media.index(medium)] - maps.mean(0), box)
+    def heat(self, image: NewImages, medium: str) -> Heat:
+        """Where it looks like a medium, more than like the others."""
+        [jpeg], maps = image.jpegs, self.activation_maps(image)
+        content = without_border(jpeg)[1] if self.recipe.crop_borders else WHOLE
+        preprocessing = self.version.manifest.backbone.architecture.preprocessing
+        box = seen_box(Image.open(io.BytesIO(jpeg)).size, content, preprocessing)
+        return Heat(maps[self.media.index(medium)] - maps.mean(0), box)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from morelli.features.runtime import INT8_FILE, Encoder, Int8Runtime, load_runtime, usable_cpus
+from morelli import cluster
+from morelli.features.runtime import INT8_FILE, Encoder, Int8Runtime, load_runtime
 from morelli.models.architecture import Precision
 from morelli.progress import say
 from morelli.store.manifest import Manifest
@@ -66,8 +67,8 @@ def _quantise(encoder: Encoder, probes: Sequence[bytes]) -> float | None:
         say("This backbone does not export to ONNX, so it will run in fp32.")
         return None
     del module
-    exact = load_runtime(encoder, "fp32", usable_cpus())(probes)
-    cosine = float(np.nan_to_num(cosines(Int8Runtime(encoder, model, usable_cpus())(probes), exact)).min())
+    exact = load_runtime(encoder, "fp32", cluster.usable_cpus())(probes)
+    cosine = float(np.nan_to_num(cosines(Int8Runtime(encoder, model, cluster.usable_cpus())(probes), exact)).min())
     if cosine >= MIN_COSINE:
         (encoder.folder / INT8_FILE).write(model)
     else:

@@ -1,11 +1,12 @@
 """A retrieval model at work: vectors for images, for catalog texts and for queries."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from morelli import cluster
 from morelli.features.inference import Loaded, Pictures
@@ -14,9 +15,12 @@ from morelli.features.texts import QueryEncoder, cached_vectors
 from morelli.models.network import CHUNK, padded
 from morelli.models.retrieval import agreement
 from morelli.models.retrieval.heads import RetrievalHead
+from morelli.models.retrieval.recipes import RetrievalRecipe
 from morelli.models.retrieval.texts import Text
 from morelli.models.retrieval.versions import RetrievalVersion
 from morelli.models.retrieval.vocabulary import Vocabulary
+from morelli.models.text_tower import StoredTextTower
+from morelli.models.versions import Version
 
 Vectors = NDArray[np.float32]
 
@@ -24,11 +28,25 @@ Vectors = NDArray[np.float32]
 SHORT_QUERY = 20
 
 
-def field_vectors(texts: Sequence[Text], encode: Callable[[Sequence[str]], Features] | None) -> Features:
-    """The text tower's vectors of each title and description, side by side."""
-    if encode is None:
-        return np.empty((len(texts), 0), np.float16)
-    return encode([field for text in texts for field in (text.title, text.description)]).reshape(len(texts), -1)
+def text_rows(
+    texts: Sequence[Text], vocabulary: Vocabulary, encode: Callable[[Sequence[str]], Features] | None
+) -> list[Vectors]:
+    """Texts as a head takes them. `encode` gives the text tower's vectors, where there is one."""
+    fields = [field for text in texts for field in (text.title, text.description)]
+    vectors = encode(fields).reshape(len(texts), -1) if encode else np.empty((len(texts), 0), np.float16)
+    return vocabulary.rows(texts, vectors)
+
+
+def through_cache(tower: StoredTextTower | None, device: cluster.Device) -> Callable[[Sequence[str]], Features] | None:
+    return partial(cached_vectors, tower, device=device) if tower else None
+
+
+def class_answers(recipe: RetrievalRecipe, classifier: Version | None, pictures: Pictures, loaded: Loaded) -> Tensor:
+    """The class that the paper's model sets beside each picture's features; zeros for the other methods."""
+    if classifier is None or recipe.method != "context-aware":
+        return torch.zeros(len(pictures), dtype=torch.int64)
+    logits = loaded.head(classifier).logits(pictures.inputs(classifier))
+    return logits[classifier.attributes.index(recipe.attribute)].argmax(1)
 
 
 class Retriever:
@@ -48,43 +66,35 @@ class Retriever:
 
     @cached_property
     def _encoder(self) -> QueryEncoder | None:
-        return QueryEncoder(self.tower) if self.tower else None
-
-    @property
-    def reads_text(self) -> bool:
-        return bool(self.tower or sum(self.manifest.shape.columns))
+        return self.loaded.once(tower.folder, lambda: QueryEncoder(tower)) if (tower := self.tower) else None
 
     @torch.no_grad()
     def images(self, pictures: Pictures) -> Vectors:
         features = torch.from_numpy(pictures.features(self.version))
-        answers = torch.zeros(len(features), dtype=torch.int64)
-        if self.classifier and self.manifest.recipe.method == "context-aware":
-            task = self.classifier.attributes.index(self.manifest.recipe.attribute)
-            answers = self.loaded.head(self.classifier).logits(pictures.inputs(self.classifier))[task].argmax(1)
+        answers = class_answers(self.manifest.recipe, self.classifier, pictures, self.loaded)
         chunks = zip(features.split(CHUNK), answers.split(CHUNK), strict=True)
         return torch.cat([self.head.images(part.float(), answer) for part, answer in chunks]).numpy()
 
     def texts(self, texts: Sequence[Text]) -> Vectors:
-        """Through the cache."""
-        tower = self.tower
-        return self._texts(texts, (lambda fields: cached_vectors(tower, fields, self.device)) if tower else None)
+        return self._texts(texts, through_cache(self.tower, self.device))
 
     @torch.no_grad()
     def _texts(self, texts: Sequence[Text], encode: Callable[[Sequence[str]], Features] | None) -> Vectors:
-        rows = self.vocabulary.rows(texts, field_vectors(texts, encode))
+        rows = text_rows(texts, self.vocabulary, encode)
         return torch.cat([self.head.texts(padded(rows[at : at + CHUNK])) for at in range(0, len(rows), CHUNK)]).numpy()
 
-    def query(self, words: str) -> Vectors:
-        """Zeros, if the model knows none of the words."""
-        vector = np.zeros(self.manifest.width, np.float32)
-        is_short = len(words.split()) <= SHORT_QUERY
-        if self._encoder and (is_short or not self.manifest.shape.columns[1]):
-            vector[: self.manifest.shape.text] = self._encoder([words])[0]
-        elif self.reads_text:
-            text = Text(words if is_short or not self.manifest.shape.columns[1] else "", words)
+    def queries(self, queries: Sequence[str]) -> Vectors:
+        """Zeros, where the model knows none of the words."""
+        vectors, shape = np.zeros((len(queries), self.manifest.width), np.float32), self.manifest.shape
+        is_title = [len(words.split()) <= SHORT_QUERY or not shape.columns[1] for words in queries]
+        plain = [at for at, is_one in enumerate(is_title) if is_one] if self._encoder else []
+        if self._encoder and plain:
+            vectors[plain, : shape.text] = self._encoder([queries[at] for at in plain])
+        for at in set(range(len(queries))) - set(plain) if self.version.reads_text else ():
+            text = Text(queries[at] if is_title[at] else "", queries[at])
             if self._encoder or self.vocabulary.encode([text]).nnz:
-                vector = self._texts([text], self._encoder)[0]
-        return vector
+                vectors[at] = self._texts([text], self._encoder)[0]
+        return vectors
 
     def sample_queries(self, texts: Sequence[Text]) -> list[Vectors]:
         """Short queries and long ones, made of some of the catalog's titles and descriptions."""

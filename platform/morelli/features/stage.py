@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from morelli import cluster
 from morelli.collection.collection import Collection, column
-from morelli.features.cache import as_features, embed_missing, read_features
+from morelli.features.cache import embed_missing, read_features
 from morelli.features.precision import MIN_COSINE, PROBE_IMAGES, best_precision, cosines
-from morelli.features.runtime import Features, load_runtime, usable_cpus
+from morelli.features.runtime import Features, as_features, load_runtime
 from morelli.models.architecture import Precision, StoredBackbone
 from morelli.models.stored import ModelManifest, StoredModel
 from morelli.progress import say
@@ -51,7 +51,7 @@ def precision_for(version: StoredModel[ModelManifest], gpu: bool) -> Precision:
     trained_on = version.manifest.precision
     candidates: list[Precision] = [best_precision(version.backbone, images, gpu), "fp32"]
     for precision in itertools.takewhile(lambda candidate: candidate != trained_on, dict.fromkeys(candidates)):
-        runtime = load_runtime(version.backbone, precision, usable_cpus(), gpu and cluster.has_local_gpu())
+        runtime = load_runtime(version.backbone, precision, cluster.usable_cpus(), gpu and cluster.has_local_gpu())
         if cosines(runtime(images), expected).min() >= MIN_COSINE:
             return precision
         say(f"{precision} does not reproduce the {trained_on} features of {version.reference}, so it is not used.")

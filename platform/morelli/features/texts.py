@@ -10,7 +10,7 @@ from semantic_text_splitter import TextSplitter
 from morelli import cluster
 from morelli.features.cache import embed_missing, read_features
 from morelli.features.precision import best_precision
-from morelli.features.runtime import Features, load_runtime, usable_cpus
+from morelli.features.runtime import Features, load_runtime
 from morelli.models.text_tower import StoredTextTower
 from morelli.store.files import digest
 from morelli.store.shards import Shards
@@ -75,8 +75,9 @@ class QueryEncoder:
     """As `cached_vectors`, in this process, for texts that are not worth keeping."""
 
     def __init__(self, tower: StoredTextTower) -> None:
-        gpu = cluster.has_local_gpu()
-        self.tower, self.runtime = tower, load_runtime(tower, best_precision(tower, PROBES, gpu), usable_cpus(), gpu)
+        self.tower, gpu = tower, cluster.has_local_gpu()
+        # Each passage by itself, so that one query's answer does not depend on another's.
+        self.runtime = load_runtime(tower, best_precision(tower, PROBES, gpu), cluster.usable_cpus(), gpu, cpu_batch=1)
 
     def __call__(self, texts: Sequence[str | None]) -> Features:
         return _means(self.tower, texts, self.runtime)

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from morelli.collection.labels import Classes
+import numpy as np
+from numpy.typing import NDArray
+
 from morelli.store.manifest import Record
 
 TOP = 5
@@ -18,7 +20,7 @@ class MediaAnswer(Record):
     label: str  # such as "watercolour and pencil": the main medium, and any other that is more likely there than not
     main: list[Guess]  # these sum to 1
     present: list[Guess]  # the probability that each is there at all
-    heatmap: str | None = None  # the file that it was written to
+    heatmap: str | None = None  # the file that it was written to; over HTTP, a data: URI
 
 
 class Prediction(Record):
@@ -29,11 +31,11 @@ class Prediction(Record):
     error: str | None = None  # why there are no predictions
 
 
-def guesses(
-    classes: Classes, best: Sequence[Sequence[int]], probabilities: Sequence[Sequence[float]]
-) -> list[list[Guess]]:
-    names, known = classes.names, len(classes.known)
+def ranked(
+    names: Sequence[str], probabilities: NDArray[np.floating], known: int, top: int | None = None
+) -> list[Guess]:
+    """The most probable first. The first `known` names are labels, and any other is "none of them"."""
     return [
-        [Guess(label=names[at], probability=round(value, 4), known=at < known) for at, value in zip(*row, strict=True)]
-        for row in zip(best, probabilities, strict=True)
+        Guess(label=names[at], probability=round(float(probabilities[at]), 4), known=at < known)
+        for at in np.argsort(-probabilities, kind="stable")[:top].tolist()
     ]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from morelli.models.preprocessing import Pixels, Preprocessing
 from morelli.store.files import Store, digest
 from morelli.store.manifest import Manifest, Record
+from morelli.store.tensors import WEIGHTS_FILE, read_weights, weights_bytes
 
 if TYPE_CHECKING:
     from morelli.models.backbones import Backbone
@@ -49,26 +50,21 @@ class StoredBackbone:
 
     @classmethod
     def save(cls, store: Store, backbone: "Backbone") -> "StoredBackbone":
-        import safetensors.torch
         import torch
 
-        architecture = backbone.architecture
-        weights = safetensors.torch.save({name: value.contiguous() for name, value in backbone.state_dict().items()})
+        architecture, weights = backbone.architecture, weights_bytes(backbone.state_dict())
         side = architecture.preprocessing.size
         with torch.inference_mode():
-            pixels = torch.zeros(1, side, side, 3, dtype=torch.uint8)
-            width, token_width = backbone.eval()(pixels).shape[1], sum(t.shape[2] for t in backbone.tokens(pixels)[1])
+            features, *taps = backbone.eval()(torch.zeros(1, side, side, 3, dtype=torch.uint8))
+        width, token_width = features.shape[1], sum(tokens.shape[2] for tokens in taps)
         key = digest([digest(weights), architecture.taps, architecture.preprocessing.model_dump()])
         stored = cls(store, BackboneManifest(key=key, architecture=architecture, width=width, token_width=token_width))
         if not (stored.folder / "manifest.json").exists():
-            (stored.folder / "weights.safetensors").write(weights)
+            (stored.folder / WEIGHTS_FILE).write(weights)
             stored.manifest.save(stored.folder / "manifest.json")
         return stored
 
     def load(self) -> "Backbone":
-        import safetensors.torch
-
         from morelli.models.backbones import build_backbone
 
-        weights = safetensors.torch.load((self.folder / "weights.safetensors").read())
-        return build_backbone(self.manifest.architecture, weights)
+        return build_backbone(self.manifest.architecture, read_weights(self.folder))

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from morelli.models import siglip
 from morelli.models.architecture import Architecture
 from morelli.models.settings import LAST_MAP
 
@@ -27,20 +28,16 @@ class Backbone(nn.Module):
         self.register_buffer("mean", 255 * torch.tensor(architecture.preprocessing.mean), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(architecture.preprocessing.std), persistent=False)
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        pooled, taps = self.tokens(pixels)
-        if self.architecture.taps == LAST_MAP and taps:
-            return taps[0].flatten(1)
-        return torch.cat([pooled, *(tokens.mean(1) for tokens in taps)], dim=1)
-
-    def tokens(self, pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        """The feature vectors, and then the tokens at each tap, which heat maps are made of."""
         # The permuted view is channels-last already, which convolutions prefer.
         images = ((pixels.float() - self.mean) / self.std).permute(0, 3, 1, 2).to(next(self.parameters()).dtype)
         pooled, taps = self.pooled_and_taps(images)
         taps = [tokens.float() for tokens in taps]
-        if self.architecture.taps != LAST_MAP:
-            taps = [functional.layer_norm(tokens, tokens.shape[-1:]) for tokens in taps]
-        return pooled.float().flatten(1), taps
+        if self.architecture.taps == LAST_MAP and taps:
+            return [taps[0].flatten(1), *taps]
+        taps = [functional.layer_norm(tokens, tokens.shape[-1:]) for tokens in taps]
+        return [torch.cat([pooled.float().flatten(1), *(tokens.mean(1) for tokens in taps)], dim=1), *taps]
 
     def pooled_and_taps(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The pooled output, and batch x patches x channels at each tapped block."""
@@ -99,6 +96,12 @@ class TransformersBackbone(Backbone):
         return pooled, [hidden[block][:, -patches:] for block in self.tapped(len(hidden))]
 
 
+class SiglipBackbone(Backbone):
+    def pooled_and_taps(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        pooled, hidden = self.network(images)
+        return pooled, [hidden[block] for block in self.tapped(len(hidden))]
+
+
 class TimmBackbone(Backbone):
     def pooled_and_taps(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         if self.architecture.taps == LAST_MAP:  # VGG's own fully connected layers would be run for nothing
@@ -120,7 +123,11 @@ class TinyBackbone(Backbone):
 def build_backbone(architecture: Architecture, weights: dict[str, Tensor] | None = None) -> Backbone:
     """The module for an architecture, from nothing but what the store holds."""
     backbone: Backbone
-    if architecture.library == "transformers":
+    if siglip.is_plain_siglip(architecture.config):
+        with torch.device("meta"):  # no time is spent on weights that are about to be replaced
+            tower = siglip.ImageTower(architecture.config)
+        backbone = SiglipBackbone(architecture, tower)
+    elif architecture.library == "transformers":
         import transformers
         from transformers.initialization import no_init_weights
 
@@ -141,19 +148,11 @@ def build_backbone(architecture: Architecture, weights: dict[str, Tensor] | None
 
 
 class TextNetwork(nn.Module):
-    """SigLIP's text tower, from the vectors of a passage's tokens to one vector."""
-
-    def __init__(self, config: dict[str, Any]) -> None:
-        import transformers
-        from transformers.initialization import no_init_weights
-
+    def __init__(self, config: dict[str, Any], weights: dict[str, Tensor]) -> None:
         super().__init__()
-        with no_init_weights():
-            self.network: Any = transformers.SiglipTextModel(transformers.SiglipTextConfig(**config))
-        self.network.embeddings.token_embedding.weight = nn.Parameter(torch.zeros(0))
+        with torch.device("meta"):
+            self.network = siglip.TextTower(config)
+        self.network.load_state_dict({name: weights[name] for name in self.network.state_dict()}, assign=True)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        hidden = self.network.embeddings(inputs_embeds=tokens.to(self.network.head.weight.dtype))
-        last = self.network.encoder(inputs_embeds=hidden).last_hidden_state[:, -1]
-        pooled: Tensor = self.network.head(self.network.final_layer_norm(last))
-        return pooled.float()
+    def forward(self, tokens: Tensor) -> list[Tensor]:
+        return [self.network(tokens)]

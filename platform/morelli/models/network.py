@@ -38,7 +38,7 @@ class Network(nn.Module):
 
     def features(self, inputs: Tensor) -> Tensor:
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.backbone_rests):
-            return inputs if self.backbone is None else self.backbone(inputs)
+            return inputs if self.backbone is None else self.backbone(inputs)[0]
 
     def forward(self, inputs: Tensor, side: Tensor) -> Any:
         return self.head(torch.cat([self.features(inputs).float(), side], dim=1))

@@ -27,7 +27,9 @@ def stored_backbone(store: Store, name: str, taps: int) -> StoredBackbone:
     """The store's copy of a backbone. A name keeps the revision that it first had, so cached features stay valid."""
     alias = _alias(store, name, taps)
     if alias.exists():
-        return StoredBackbone(store, BackboneManifest.load(alias))
+        stored = StoredBackbone(store, BackboneManifest.load(alias))
+        if (stored.folder / "manifest.json").exists():  # or it has been cleaned away
+            return stored
     say(f"Fetching the backbone {name}")
     stored = StoredBackbone.save(store, load_pretrained(name, taps))
     stored.manifest.save(alias)

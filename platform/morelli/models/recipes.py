@@ -51,6 +51,13 @@ class Recipe(Settings):
     def has_captions(self) -> bool:
         return bool(self.captions or self.captioner)
 
+    @property
+    def searchable(self) -> set[str]:
+        return super().searchable | {"label_smoothing", *(["graph_weight"] if self.graph_weight else [])}
+
+    def ranges(self) -> dict[str, Any]:
+        return super().ranges() | ({"graph_weight": {"low": 0.01, "high": 0.9}} if self.graph_weight else {})
+
     def task_weights(self, attributes: Sequence[str]) -> list[float]:
         """The λ of each attribute."""
         if unknown := self.lambdas.keys() - set(attributes):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field
 
@@ -52,6 +52,20 @@ class Settings(Record):
         """Whether the head and the backbone are trained in turns, and not together."""
         return False
 
+    @property
+    def searchable(self) -> set[str]:
+        """The settings that change neither a run's data nor its measure, so that a sweep's trials can differ in them."""
+        unused = set() if self.train_blocks else {"backbone_learning_rate"}
+        return Settings.model_fields.keys() - {"backbone", "taps", "train_blocks", *unused}
+
+    def ranges(self) -> dict[str, Any]:
+        """What a sweep searches by default, beside the λ of each task."""
+        rates = [name for name in ("learning_rate", "backbone_learning_rate") if name in self.searchable]
+        return {name: {"low": getattr(self, name) / 5, "high": getattr(self, name) * 10, "log": True} for name in rates}
+
+    def for_one_run(self) -> Self:
+        return self
+
 
 R = TypeVar("R", bound=Settings)
 
@@ -78,4 +92,9 @@ def read_yaml(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise MorelliError(f"Cannot read the settings in {path}: {error}") from error
     if not isinstance(content, dict):
         raise MorelliError(f"{path} must hold one setting a line, such as `epochs: 20`.")
-    return {str(name).lower().replace("-", "_"): value for name, value in content.items()}
+    return spelled(content)
+
+
+def spelled(settings: Mapping[Any, Any]) -> dict[str, Any]:
+    """With their names as the code spells them."""
+    return {str(name).strip().lower().replace("-", "_").replace(" ", "_"): value for name, value in settings.items()}

@@ -1,7 +1,7 @@
 """What all model versions share in the store: a number, safetensors weights and JSON. Loading never unpickles."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
@@ -13,11 +13,10 @@ from morelli.models.recipes import model_named
 from morelli.models.settings import Settings
 from morelli.store.files import Store
 from morelli.store.manifest import Manifest
+from morelli.store.tensors import read_weights
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-WEIGHTS_FILE = "weights.safetensors"
 
 
 class ModelManifest(Manifest):
@@ -90,13 +89,16 @@ class StoredModel(Generic[M]):
         manifest.save(version.folder / "manifest.json")
         return version
 
+    @property
+    def pinned(self) -> Sequence[str]:
+        """The other versions that this one cannot answer without."""
+        return ()
+
     def exclusions(self) -> list[Exclusion]:
         return []
 
     def weights(self) -> dict[str, "Tensor"]:
-        import safetensors.torch
-
-        return safetensors.torch.load((self.folder / WEIGHTS_FILE).read())
+        return read_weights(self.folder)
 
 
 def model_of(reference: str) -> str:
@@ -104,5 +106,4 @@ def model_of(reference: str) -> str:
 
 
 def _published(collection: Collection, model: str) -> list[int]:
-    folder = collection.folder / "models" / model
-    return sorted(int(name) for name in folder.names() if name.isdigit() and (folder / name / "manifest.json").exists())
+    return (collection.folder / "models" / model).published_numbers()

@@ -19,9 +19,12 @@ from morelli.models.pretrained import loading, model_source
 from morelli.progress import say
 from morelli.store.files import Store, digest
 from morelli.store.manifest import Manifest
+from morelli.store.tensors import WEIGHTS_FILE, read_weights, weights_bytes
 
 if TYPE_CHECKING:
     from morelli.models.backbones import TextNetwork
+
+TOWER_FILE = "text-tower.json"  # in the folder of the backbone that it belongs to
 
 
 class TextTowerManifest(Manifest):
@@ -67,19 +70,14 @@ class StoredTextTower:
         return lambda passage: table[(tokenizer.encode(passage.decode().lower()).ids + padding)[: self.tokens]]
 
     def load(self) -> "TextNetwork":
-        import safetensors.torch
-
         from morelli.models.backbones import TextNetwork
 
-        module = TextNetwork(self.manifest.config)
-        weights = safetensors.torch.load((self.folder / "weights.safetensors").read())
-        module.network.load_state_dict(weights, assign=True)
-        return module.eval()
+        return TextNetwork(self.manifest.config, read_weights(self.folder)).eval()
 
 
 def text_tower_of(backbone: StoredBackbone) -> StoredTextTower | None:
     """The text tower that was trained with a backbone, if it has one. It is brought into the store once."""
-    architecture, file = backbone.manifest.architecture, backbone.folder / "text-tower.json"
+    architecture, file = backbone.manifest.architecture, backbone.folder / TOWER_FILE
     if architecture.config.get("model_type") != "siglip_vision_model":
         return None
     if not file.exists():
@@ -92,12 +90,12 @@ def text_tower_of(backbone: StoredBackbone) -> StoredTextTower | None:
 
 
 def _fetch(store: Store, source: str, revision: str | None) -> TextTowerManifest | None:
-    import safetensors.torch
     import torch
     import transformers
 
     options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-    if not hasattr(transformers.AutoConfig.from_pretrained(source, **options), "text_config"):
+    config = getattr(transformers.AutoConfig.from_pretrained(source, **options), "text_config", None)
+    if config is None or config.hidden_act != "gelu_pytorch_tanh":
         return None
     say("Fetching its text tower")
     network = transformers.SiglipTextModel.from_pretrained(source, dtype=torch.float32, **options)
@@ -105,11 +103,11 @@ def _fetch(store: Store, source: str, revision: str | None) -> TextTowerManifest
     tokenizer.backend_tokenizer.no_padding()
     tokenizer.backend_tokenizer.no_truncation()
     weights = dict(network.state_dict())
-    table, weights["embeddings.token_embedding.weight"] = weights["embeddings.token_embedding.weight"], torch.zeros(0)
+    table = weights.pop("embeddings.token_embedding.weight")
     files = {
         "tokens.float16": table.half().numpy().tobytes(),
         "tokenizer.json": tokenizer.backend_tokenizer.to_str().encode(),
-        "weights.safetensors": safetensors.torch.save(weights),
+        WEIGHTS_FILE: weights_bytes(weights),
     }
     manifest = TextTowerManifest(
         key=digest([digest(data) for data in files.values()]),

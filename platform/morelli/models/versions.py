@@ -1,5 +1,6 @@
 """The attribute classifiers' versions."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pydantic import Field
@@ -42,6 +43,10 @@ class Version(StoredModel[VersionManifest]):
     @property
     def attributes(self) -> list[str]:
         return [classes.attribute for classes in self.manifest.classes]
+
+    @property
+    def pinned(self) -> Sequence[str]:
+        return self.manifest.recipe.beside
 
     def load_head(self) -> "AttributeHead":
         from morelli.models.attributes import AttributeHead

@@ -1,5 +1,6 @@
 """What the report says about the medium."""
 
+import io
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,13 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from morelli.collection.collection import column
 from morelli.collection.curation import Exclusion
 from morelli.collection.works import Split
 from morelli.evaluation.media import MediaAnswers
 from morelli.evaluation.metrics import confusion_of, macro_f1_interval, wilson_interval
+from morelli.features.inference import Loaded, NewImages
 from morelli.features.media import MediaModel
+from morelli.models.media.heatmaps import overlay
 from morelli.models.media.versions import MediaScores, MediaVersion
 from morelli.reporting import figures
 from morelli.reporting.sections import MISTAKES_SHOWN, Mistake, thumbnail
@@ -42,13 +46,16 @@ def media_section(version: MediaVersion, split: Split) -> MediaSection | None:
     wrong = np.flatnonzero(said != truth)
     worst = wrong[np.argsort(-main[wrong].max(1), kind="stable")[:MISTAKES_SHOWN]]
     shown = answers.works.take(rows[worst])
-    mistakes = []
+    mistakes, loaded = [], Loaded()
     for at, work, jpeg in zip(
         worst, shown.to_pylist(), version.collection.images.read(column(shown, "_key")), strict=True
     ):
-        answer = model.media[said[at]]
-        mistake = Mistake(thumbnail(jpeg), work["title"] or work["id"], work["technique"], answer, main[at].max())
-        mistakes.append((mistake, None if model.recipe.head == "fc" else thumbnail(model.heatmap(jpeg, answer))))
+        answer, heatmap = model.media[said[at]], None
+        if model.recipe.head != "fc":
+            heat = model.heat(NewImages([jpeg], loaded, keep_tokens=True), answer)
+            heatmap = thumbnail(overlay(Image.open(io.BytesIO(jpeg)), heat))
+        title = work["title"] or work["id"]
+        mistakes.append((Mistake(thumbnail(jpeg), title, work["technique"], answer, main[at].max()), heatmap))
     exclusions = defaultdict(list)
     for exclusion in version.exclusions():
         exclusions[exclusion.reason].append(exclusion)

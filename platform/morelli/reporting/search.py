@@ -20,7 +20,7 @@ class SearchSection:
 
 def search_section(version: RetrievalVersion, split: Split) -> SearchSection | None:
     retriever, works = Retriever(version), with_text(version.collection.works(split))
-    if not (len(works) and retriever.reads_text):
+    if not (len(works) and retriever.version.reads_text):
         return None
     rows = {"the whole record": score_retrieval(retriever, split)}
     if any(column(works, "description")):

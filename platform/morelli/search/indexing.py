@@ -17,9 +17,11 @@ from morelli.models.retrieval import recipes
 from morelli.models.retrieval.versions import RetrievalVersion
 from morelli.search import vectors
 from morelli.search.keywords import Keywords
+from morelli.search.layout import lay_out, load_layout, save_layout
 from morelli.search.stored import SHELVES, Contents, IndexManifest, Shelf, StoredIndex, index_folder, slots_of, state_of
 from morelli.search.vectors import Approximate, Exact, VectorIndex, Vectors, load_vectors
 from morelli.store.files import StoreRoot
+from morelli.store.leases import working
 from morelli.store.manifest import Record
 from morelli.store.shards import write_table
 from morelli.training.retrieval import RetrievalRun
@@ -39,21 +41,32 @@ def index(
 ) -> Indexed:
     """Index with retrieval@VERSION, and serve both. By default the served one, or the newest, or zero-shot."""
     opened = Collection.open(collection, store)
-    if reference := model or Serving.of(opened).retrieval or (RetrievalVersion.all(opened) and "retrieval"):
-        version = RetrievalVersion.open(opened, reference)
-        earlier = Serving.of(opened).last_promotion(version)
-        return index_with(version, not model and (earlier is None or earlier.by_build), device)
-    run = RetrievalRun(opened, "default", recipes.resolve("default", None, {"method": "zero-shot"}))
-    return index_with(run.train(None, device)[0], True, device)
+    with working(opened.store, opened.name, "index"):
+        if reference := model or Serving.of(opened).retrieval or (RetrievalVersion.all(opened) and "retrieval"):
+            version = RetrievalVersion.open(opened, reference)
+            earlier = Serving.of(opened).last_promotion(version)
+            return index_with(version, not model and (earlier is None or earlier.by_build), device)
+        run = RetrievalRun(opened, "default", recipes.resolve("default", None, {"method": "zero-shot"}))
+        return index_with(run.train(None, device)[0], True, device)
 
 
 def index_with(version: RetrievalVersion, by_build: bool, device: cluster.Device = "auto") -> Indexed:
-    collection = version.collection
-    before = None if Serving.of(collection).index is None else StoredIndex.served(collection)
-    same_model = before if before and before.manifest.retrieval == version.reference else None
+    """Serve a version with its index. The index before stays, for a server that is still on it, and for `rollback`."""
+    before, indexed = Serving.of(version.collection).index, current_index(version, device)
+    serve_index(version, indexed.index, by_build)
+    for other in StoredIndex.all(version.collection) if before and before != indexed.index else ():
+        if other.number < indexed.index and other.number != before:
+            other.remove()
+    return indexed
+
+
+def current_index(version: RetrievalVersion, device: cluster.Device = "auto") -> Indexed:
+    """A version's index of the collection as it is now. Only what no stored index has is computed."""
+    collection, stored = version.collection, StoredIndex.all(version.collection)
+    before = stored[-1] if stored else None
+    same_model = next((index for index in reversed(stored) if index.manifest.retrieval == version.reference), None)
     facts = {"retrieval": version.reference, "works": collection.manifest.works}
     if same_model and same_model.is_current:
-        serve_index(version, same_model.number, by_build)
         return Indexed.model_validate(facts | {"index": same_model.number, "added": dict.fromkeys(SHELVES, 0)})
 
     contents, retriever = Contents.of(collection), Retriever(version, device=device)
@@ -71,6 +84,7 @@ def index_with(version: RetrievalVersion, by_build: bool, device: cluster.Device
         lambda: retriever.sample_queries(contents.texts),
     )
     pictures.save(folder / "images")
+    save_layout(folder, lay_out(pictures, load_layout(images.base.folder) if images.base else None))
     as_queries = pictures.take(np.arange(0, len(pictures), len(pictures) // 2000 + 1))
     del pictures
     texts.vectors(
@@ -88,10 +102,6 @@ def index_with(version: RetrievalVersion, by_build: bool, device: cluster.Device
         },
         slots=write_table(folder, pa.table(slots)),
     ).save(folder / "manifest.json")
-    serve_index(version, number, by_build)
-    for name in (collection.folder / "indexes").names():  # the one before stays, since a server may be loading it
-        if before and int(name) < before.number:
-            (collection.folder / "indexes" / name).remove()
     added = {name: len(change.rows) for name, change in changes.items()}
     return Indexed.model_validate(facts | {"index": number, "added": added})
 

@@ -1,6 +1,9 @@
 """`search`: one query, without Ray."""
 
 import os
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
 
 from morelli.collection.collection import Collection
 from morelli.collection.images import clean_image
@@ -9,9 +12,13 @@ from morelli.errors import ImageError, MorelliError
 from morelli.search.filters import Filters, Wanted
 from morelli.search.searcher import Results, Searcher, check_text
 from morelli.search.stored import StoredIndex
-from morelli.store.files import StoreRoot, absolute
+from morelli.store.files import StoreRoot, absolute, digest
 
-_open: dict[str, tuple[object, Searcher]] = {}  # the last one, so that a program's second query loads nothing
+if TYPE_CHECKING:
+    from morelli.features.retriever import Retriever
+
+Opened = tuple[Searcher, Callable[[], "Retriever"]]
+_last: dict[str, Opened] = {}  # so that a program's second query loads nothing
 
 
 def search(
@@ -40,21 +47,37 @@ def search(
     opened, filters = Collection.open(collection, store), Filters(where or {}, since, until)
     if text is not None:
         check_text(text)
-        return _searcher(opened).by_text(text, k, filters, keywords)
+    searcher, retriever = _opened(opened)
+    if text is not None:
+        return searcher.by_text(text, retriever().queries([text])[0], k, filters, keywords)
     if image is None:
-        return _searcher(opened).like(str(like), k, filters)
+        return searcher.like(str(like), k, filters)
     try:
         with Originals() as originals, originals.fetch(file_at(absolute(image)).uri) as original:
             jpeg = clean_image(original).jpeg
     except ImageError as error:
         raise MorelliError(f"{image}: {error}.") from None
-    return (_searcher(opened).texts_for if texts else _searcher(opened).by_image)(jpeg, k, filters)
+    from morelli.features.inference import NewImages
+
+    picture = NewImages([jpeg], retriever().loaded)
+    [vector] = retriever().images(picture)
+    if texts:
+        return searcher.texts_for(vector, retriever().beliefs(picture)[0], k, filters)
+    return searcher.by_image(vector, k, filters)
 
 
-def _searcher(collection: Collection) -> Searcher:
-    index, place = StoredIndex.served(collection), collection.folder.uri
-    state = (index.number, index.manifest, collection.manifest)
-    if place not in _open or _open[place][0] != state:
-        _open.clear()
-        _open[place] = state, Searcher(collection)
-    return _open[place][1]
+def _opened(collection: Collection) -> Opened:
+    index = StoredIndex.served(collection)
+    state = digest([index.folder.uri, index.manifest.model_dump(), collection.manifest.model_dump()])
+    if state not in _last:
+        _last.clear()
+        searcher = Searcher(index)
+
+        @cache
+        def retriever() -> "Retriever":
+            from morelli.features.retriever import Retriever  # with PyTorch, which `like` does without
+
+            return Retriever(searcher.version)
+
+        _last[state] = searcher, retriever
+    return _last[state]

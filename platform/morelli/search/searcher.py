@@ -1,4 +1,4 @@
-"""Queries on a collection's served index. The command and the Python function both answer through it."""
+"""Queries on a collection's served index. The command, the Python function and HTTP all answer through it."""
 
 import math
 from collections.abc import Sequence
@@ -9,11 +9,8 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from morelli.collection.collection import Collection
 from morelli.errors import MorelliError
-from morelli.features.inference import Loaded, NewImages
-from morelli.features.retriever import Retriever
-from morelli.features.texts import unit
+from morelli.models.retrieval.agreement import label_columns
 from morelli.models.retrieval.texts import texts_of
 from morelli.models.retrieval.versions import RetrievalVersion
 from morelli.search.filters import Filters, Mask, Sieve
@@ -38,9 +35,11 @@ class Results(Record):
 
 
 class Searcher:
-    def __init__(self, collection: Collection) -> None:
-        self.collection, self.index, self.loaded = collection, StoredIndex.served(collection), Loaded()
-        self.retriever = Retriever(RetrievalVersion.open(collection, self.index.manifest.retrieval), self.loaded)
+    """It takes queries as vectors, and so needs no model, and no PyTorch."""
+
+    def __init__(self, index: StoredIndex) -> None:
+        self.index, collection = index, index.collection
+        self.collection, self.version = collection, RetrievalVersion.open(collection, index.manifest.retrieval)
         self.slots, self.sieve = self.index.slots(), Sieve(collection)
         self.images = load_vectors(self.index.folder / "images")
         self.view = collection.views["_view"].to_numpy()
@@ -57,10 +56,9 @@ class Searcher:
     def texts(self) -> VectorIndex:
         return load_vectors(self.index.folder / "texts")
 
-    def by_text(self, text: str, k: int, filters: Filters, keywords: bool = True) -> Results:
-        check_text(text)
+    def by_text(self, text: str, vector: Vectors, k: int, filters: Filters, keywords: bool = True) -> Results:
         allowed, notes = self._allowed(k, filters)
-        query = unit(self.retriever.query(text))
+        query = vector / max(float(np.linalg.norm(vector)), 1e-12)
         if not query.any():
             notes.append("The model can make nothing of these words, so only keywords were matched.")
         groups = self._keyword_groups(text, query) if keywords else []
@@ -71,10 +69,9 @@ class Searcher:
             allowed = allowed & ~mask
         return self._results(found, k, notes)
 
-    def by_image(self, jpeg: bytes, k: int, filters: Filters) -> Results:
-        picture = NewImages([jpeg], self.loaded)
+    def by_image(self, vector: Vectors, k: int, filters: Filters) -> Results:
         allowed, notes = self._allowed(k, filters)
-        return self._results([self._candidates("images", self.retriever.images(picture)[0], k, allowed)], k, notes)
+        return self._results([self._candidates("images", vector, k, allowed)], k, notes)
 
     def like(self, id: str, k: int, filters: Filters) -> Results:
         """Other works, by the main image of this one."""
@@ -86,20 +83,18 @@ class Searcher:
         [query] = self.images.take(self.slots["images"][[row]])
         return self._results([self._candidates("images", query, k, allowed & (self.work != self.work[row]))], k, notes)
 
-    def texts_for(self, jpeg: bytes, k: int, filters: Filters) -> Results:
+    def texts_for(self, vector: Vectors, beliefs: Vectors, k: int, filters: Filters) -> Results:
         """The works whose title, description and attributes fit an image. Their own pictures play no part."""
         allowed, notes = self._allowed(k, filters)
-        if not (len(self.texts) and self.retriever.reads_text):
+        if not (len(self.texts) and self.version.reads_text):
             raise MorelliError(f"The index of {self.collection.name} has no titles or descriptions to compare with.")
-        picture = NewImages([jpeg], self.loaded)
-        [query] = self.retriever.images(picture)
-        rows, scores = self._candidates("texts", query, max(k, TEXT_CANDIDATES), allowed & (self.view == 0))
-        agreement = self.retriever.beliefs(picture)[0][self._label_columns[rows]].sum(1)
-        return self._results([(rows, scores + agreement)], k, notes)
+        rows, scores = self._candidates("texts", vector, max(k, TEXT_CANDIDATES), allowed & (self.view == 0))
+        return self._results([(rows, scores + beliefs[self.label_columns[rows]].sum(1))], k, notes)
 
     @cached_property
-    def _label_columns(self) -> Rows:
-        return self.retriever.label_columns(texts_of(self.collection.views, self.collection.public_attributes))
+    def label_columns(self) -> Rows:
+        texts = texts_of(self.collection.views, self.collection.public_attributes)
+        return label_columns(self.version.vocabulary().beliefs, texts)
 
     def _allowed(self, k: int, filters: Filters) -> tuple[Mask, list[str]]:
         if k < 1 or min(k, self.collection.manifest.works) > MOST_RESULTS:

@@ -43,10 +43,23 @@ class StoredIndex:
     manifest: IndexManifest
 
     @classmethod
-    def served(cls, collection: Collection) -> "StoredIndex":
-        if (number := Serving.of(collection).index) is None:
+    def served(cls, collection: Collection, serving: Serving | None = None) -> "StoredIndex":
+        if (number := (serving or Serving.of(collection)).index) is None:
             raise MorelliError(f"{collection.name} has no index yet. Make one with `morelli index`.")
+        return cls._load(collection, number)
+
+    @classmethod
+    def all(cls, collection: Collection) -> list["StoredIndex"]:
+        """Oldest first."""
+        return [cls._load(collection, number) for number in (collection.folder / "indexes").published_numbers()]
+
+    @classmethod
+    def _load(cls, collection: Collection, number: int) -> "StoredIndex":
         return cls(collection, number, IndexManifest.load(index_folder(collection, number) / "manifest.json"))
+
+    def remove(self) -> None:
+        (self.folder / "manifest.json").remove()  # first, so that no reader finds it half there
+        self.folder.remove()
 
     @property
     def folder(self) -> Store:

@@ -9,8 +9,10 @@ from pathlib import PurePosixPath
 from morelli.collection.images import VIEWING_ZOOM, clean_image, is_image_name
 from morelli.collection.locations import Originals
 from morelli.errors import MorelliError
+from morelli.features.inference import NewImages
 from morelli.features.media import MediaModel
 from morelli.models.answers import Prediction
+from morelli.models.media.heatmaps import overlay
 from morelli.store.files import Store, absolute, digest
 
 FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
@@ -19,8 +21,7 @@ FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 class Heatmaps:
     def __init__(self, model: MediaModel, destination: str | os.PathLike[str], uris: Sequence[str]) -> None:
         self.model, place = model, Store(absolute(destination))
-        if model.recipe.head == "fc":
-            raise MorelliError(f"{model.version.reference} has the fully connected head, which has no heat map.")
+        model.check_has_heat()
         if not is_image_name(place.name):
             stems = {uri: PurePosixPath(uri).stem[:100] for uri in uris}
             count = Counter(map(str.casefold, stems.values()))
@@ -33,7 +34,7 @@ class Heatmaps:
         else:
             self.files = {uris[0]: place}
 
-    def add(self, answer: Prediction, jpeg: bytes, originals: Originals) -> Prediction:
+    def add(self, answer: Prediction, image: NewImages, originals: Originals) -> Prediction:
         """Write an answer's heat map, and return the answer with the file's name."""
         assert answer.image
         assert answer.media
@@ -41,6 +42,6 @@ class Heatmaps:
             picture = clean_image(original, VIEWING_ZOOM).pixels
         file, data = self.files[answer.image], io.BytesIO()
         kind = FORMATS[PurePosixPath(file.name).suffix.lower()]
-        self.model.heatmap(jpeg, answer.media.main[0].label, picture).save(data, kind, quality=90)
+        overlay(picture, self.model.heat(image, answer.media.main[0].label)).save(data, kind, quality=90)
         file.write(data.getvalue())
         return answer.model_copy(update={"media": answer.media.model_copy(update={"heatmap": file.uri})})

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+from morelli import cluster
 from morelli.collection import catalogs
 from morelli.collection.collection import Collection
 from morelli.collection.images import clean_image, is_image_name
 from morelli.collection.locations import Originals, file_at, is_folder, list_files
 from morelli.collection.works import SUGGESTED_BY
 from morelli.errors import FetchError, ImageError, MorelliError
-from morelli.features.runtime import usable_cpus
+from morelli.features.inference import Loaded, NewImages
 from morelli.models.answers import TOP, Prediction
 from morelli.models.promotion import answering
 from morelli.progress import progress, say
@@ -46,23 +47,25 @@ def predict(
     if out:
         check_destination(out, opened)
     uris = _images([paths] if isinstance(paths, str | os.PathLike) else paths)
-    predictor = Predictor(answering(opened, model))
+    predictor, loaded = Predictor(answering(opened, model)), Loaded()
     heatmaps = Heatmaps(predictor.media_model(), heatmap, uris) if heatmap else None
     answers: list[Prediction] = []
-    decoders = min(MOST_DECODERS, usable_cpus())
+    decoders = min(MOST_DECODERS, cluster.usable_cpus())
     with ExitStack() as stack:
         advance = stack.enter_context(progress("Predicting", len(uris))) if len(uris) > CHUNK else lambda _: None
         pool, originals = stack.enter_context(ThreadPoolExecutor(decoders)), stack.enter_context(Originals())
         for start in range(0, len(uris), CHUNK):
             chunk = uris[start : start + CHUNK]
             cleaned = list(pool.map(lambda uri: _clean(originals, uri), chunk))
-            found = iter(predictor([jpeg for jpeg in cleaned if isinstance(jpeg, bytes)], top))
+            images = NewImages([jpeg for jpeg in cleaned if isinstance(jpeg, bytes)], loaded, bool(heatmaps))
+            found = enumerate(predictor(images, top))
             for uri, jpeg in zip(chunk, cleaned, strict=True):
                 if isinstance(jpeg, str):
                     answers.append(Prediction(image=uri, predictions={}, versions={}, error=jpeg))
                     continue
-                answer = next(found).model_copy(update={"image": uri})
-                answers.append(heatmaps.add(answer, jpeg, originals) if heatmaps else answer)
+                row, answer = next(found)
+                answer = answer.model_copy(update={"image": uri})
+                answers.append(heatmaps.add(answer, images.only([row]), originals) if heatmaps else answer)
             advance(len(chunk))
     if all(answer.error for answer in answers):
         raise MorelliError(f"{'No image could be read. ' * (len(answers) > 1)}{answers[0].image}: {answers[0].error}.")

@@ -6,8 +6,8 @@ import mmap
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -16,8 +16,10 @@ import fsspec
 import platformdirs
 
 from morelli.errors import MorelliError
+from morelli.store import s3
 
 StoreRoot = str | os.PathLike[str] | None
+LOCK_FILE = ".lock"
 
 
 def digest(content: object) -> str:
@@ -30,6 +32,8 @@ def absolute(location: str | os.PathLike[str]) -> str:
     """A URI as it is, and a path in a form that means the same in any working directory."""
     text = os.fspath(location)
     if text.lower().startswith("s3://"):
+        if "@" in text[5:].partition("/")[0]:  # it would be stored and logged with every location
+            raise MorelliError("An s3:// URI cannot hold credentials. Give them in the usual AWS settings.")
         return "s3://" + text[5:].rstrip("/")
     if "://" in text and not text.startswith("file://"):
         raise MorelliError(f"{text} is neither a local path nor an s3:// URI.")
@@ -37,10 +41,7 @@ def absolute(location: str | os.PathLike[str]) -> str:
 
 
 def filesystem(location: str) -> Any:
-    # Other processes write to the same bucket, so a remembered listing would be wrong.
-    return (
-        fsspec.filesystem("s3", use_listings_cache=False) if location.startswith("s3://") else fsspec.filesystem("file")
-    )
+    return s3.client() if location.startswith("s3://") else fsspec.filesystem("file")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Store:
         uri = absolute(root or os.environ.get("MORELLI_STORE") or platformdirs.user_data_dir("morelli"))
         if os.path.isfile(uri):
             raise MorelliError(f"The store {uri} is a file. Name a folder or an s3:// URI.")
+        if uri.startswith("s3://"):
+            s3.check_reachable(uri)
         return cls(uri)
 
     def __truediv__(self, name: str) -> "Store":
@@ -79,12 +82,24 @@ class Store:
             return []
         return sorted(name for path in paths if not (name := path.rstrip("/").rpartition("/")[2]).startswith("."))
 
-    def open(self) -> IO[bytes]:
-        file: IO[bytes] = filesystem(self.uri).open(self.uri, "rb")
+    def open(self, sparsely: bool = False) -> IO[bytes]:
+        """`sparsely` is for a reader that wants a few parts, and so nothing to be fetched ahead."""
+        file: IO[bytes] = filesystem(self.uri).open(self.uri, "rb", **({"cache_type": "none"} if sparsely else {}))
         return file
 
     def read(self) -> bytes:
         return bytes(filesystem(self.uri).cat_file(self.uri))
+
+    def read_if_there(self) -> bytes | None:
+        try:
+            return self.read()
+        except FileNotFoundError:
+            return None
+
+    def sizes(self) -> dict["Store", int]:
+        """Of this file, or of every file below this folder, hidden ones too."""
+        found = filesystem(self.uri).find(self.uri, detail=True)
+        return {Store(path if self.is_local else f"s3://{path}"): info["size"] for path, info in found.items()}
 
     def mapped(self) -> bytes | mmap.mmap:
         """The content. Of a local file, only the pages that are used are read."""
@@ -118,8 +133,26 @@ class Store:
                 file.flush()
                 os.fsync(file.fileno())
             staged.replace(self.uri)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror or str(error), self.uri) from error
         finally:
             staged.unlink(missing_ok=True)
+
+    def swap(self, old: bytes | None, new: bytes) -> bool:
+        """Write `new` if the file still holds `old`, where None means that there is no file. Returns whether it did."""
+        if not self.is_local:
+            return s3.swap(self.uri, old, new)
+        from filelock import FileLock
+
+        with FileLock(Path(self.uri).with_name(LOCK_FILE)):  # the system frees it when its holder is killed
+            if is_unchanged := self.read_if_there() == old:
+                self.write(new)
+        return is_unchanged
+
+    def update(self, change: Callable[[bytes | None], bytes | None]) -> None:
+        """Replace the content by `change` of it, unless that is None, and lose no other process's update."""
+        while (new := change(old := self.read_if_there())) is not None and not self.swap(old, new):
+            pass
 
     def claim(self) -> bool:
         """Create the file, empty, unless it exists. Of several processes that try, exactly one succeeds."""
@@ -142,6 +175,10 @@ class Store:
             number += 1
         return number
 
+    def published_numbers(self) -> list[int]:
+        """Of the numbered folders in this one, those that have their manifest."""
+        return sorted(int(name) for name in self.names() if name.isdigit() and (self / name / "manifest.json").exists())
+
     def remove(self) -> None:
-        if self.exists():
+        with suppress(FileNotFoundError):
             filesystem(self.uri).rm(self.uri, recursive=True)

@@ -48,8 +48,12 @@ class Manifest(Record):
 
     @classmethod
     def load(cls, file: Store) -> Self:
+        return cls.decoded(file.read(), file)
+
+    @classmethod
+    def decoded(cls, data: bytes, file: Store) -> Self:
         try:
-            content = json.loads(file.read())
+            content = json.loads(data)
             if content["format"] > FORMAT:
                 raise MorelliError(
                     f"{file.uri} has format {content['format']}, newer than this Morelli reads. Upgrade Morelli."
@@ -58,5 +62,8 @@ class Manifest(Record):
         except (ValueError, KeyError, TypeError) as error:
             raise MorelliError(f"{file.uri} is damaged; restore it from a backup. {error}") from error
 
+    def encoded(self) -> bytes:
+        return self.model_dump_json(indent=1).encode()
+
     def save(self, file: Store) -> None:
-        file.write(self.model_dump_json(indent=1).encode())
+        file.write(self.encoded())

@@ -19,7 +19,7 @@ from torch import Tensor, distributed
 from torch.nn import functional
 
 from morelli.collection.labels import MISSING
-from morelli.features.cache import as_features
+from morelli.features.runtime import as_features
 from morelli.models.network import padded
 from morelli.models.preprocessing import Preprocessing
 from morelli.models.settings import Settings

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from morelli import cluster
 from morelli.collection.collection import Collection
 from morelli.evaluation.metrics import score_attributes
 from morelli.models.recipes import Recipe
@@ -34,7 +33,11 @@ class ClassifierRun(Run[Recipe, Version]):
     def batch_size(self) -> int:
         return self.context.plan.lanes.count
 
-    def complete_plan(self, folder: Store, device: cluster.Device) -> tuple[ClassifierPlan, list[Shards]]:
+    @property
+    def task_weights(self) -> dict[str, float]:
+        return dict(zip(self.context.plan.parts, self.context.plan.weights, strict=True))
+
+    def complete_plan(self, folder: Store) -> tuple[ClassifierPlan, list[Shards]]:
         return self.context.complete_plan(), []
 
     def keys_to_finish(self, plan: ClassifierPlan) -> Sequence[str]:
@@ -45,7 +48,7 @@ class ClassifierRun(Run[Recipe, Version]):
         validation = self.context.finish(head, plan, fitted.embedded.cache)
         majority = [int(np.bincount(task[task >= 0]).argmax()) for task in plan.training.labels.T]
         probabilities = [task.numpy() for task in head.probabilities(validation)]
-        weights = dict(zip([classes.attribute for classes in plan.classes], plan.weights, strict=True))
+        weights = self.task_weights
         return self.publish(
             fitted,
             head.weights_to_save(),

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from morelli.collection.collection import Collection, column
 from morelli.collection.columns import field_name
-from morelli.collection.labels import MISSING, Classes
+from morelli.collection.labelled import label_matrix, labelled
+from morelli.collection.labels import Classes
 from morelli.errors import MorelliError
 from morelli.models.architecture import BackboneManifest
 from morelli.models.attributes import AttributeHead
@@ -26,9 +27,15 @@ class ClassifierPlan(Plan[Recipe]):
     notes: list[str]  # what was left out, and why
     side_size: int = 0
 
+    measure: ClassVar[str] = "mean accuracy"
+
+    @property
+    def parts(self) -> list[str]:
+        return [classes.attribute for classes in self.classes]
+
     @property
     def weights(self) -> list[float]:
-        return self.recipe.task_weights([classes.attribute for classes in self.classes])
+        return self.recipe.task_weights(self.parts)
 
     @property
     def data_fingerprint(self) -> str:
@@ -98,9 +105,4 @@ def _obstacle(
 
 
 def encode_labels(works: pa.Table, classes: Sequence[Classes]) -> Examples:
-    labels = np.stack([task.encode(column(works, task.attribute)) for task in classes], axis=1)
-    return Examples.of(column(works, "_key"), labels)
-
-
-def labelled(works: pa.Table, classes: Sequence[Classes]) -> pa.Table:
-    return works.filter(pa.array((encode_labels(works, classes).labels != MISSING).any(1)))
+    return Examples.of(column(works, "_key"), label_matrix(works, classes))

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -13,19 +13,10 @@ from morelli.features.precision import cpu_has_bf16
 from morelli.models.network import BatchDropout, Network
 from morelli.models.settings import Settings
 from morelli.training.batches import Batch, Loader
+from morelli.training.history import Epoch, best_epoch
 from morelli.training.objectives import Objective, Validation
 
 IMAGES_FOR_STATISTICS = 256  # enough to standardise the features of a backbone that is about to change anyway
-
-
-@dataclass(frozen=True)
-class Epoch:
-    epoch: int
-    loss: float
-    validation_loss: float
-    validation_score: float  # which early stopping follows
-    validation_works: int
-    validation_parts: list[float]
 
 
 class Trainer:
@@ -56,7 +47,7 @@ class Trainer:
             return False
         last = self.history[-1]
         stalled = last.epoch - self.best.epoch >= self.recipe.patience
-        return last.epoch >= self.recipe.epochs or stalled or not math.isfinite(last.loss)
+        return last.epoch >= self.recipe.epochs or stalled or last.has_diverged
 
     def epochs(self) -> Iterator[Epoch]:
         """Train to the end, pausing after each epoch so that the caller can report it and save `state_dict`."""
@@ -143,11 +134,6 @@ class Trainer:
             getattr(self, name).load_state_dict(state[name])
         self.best_weights = state["best_weights"]
         self.history = [Epoch(**epoch) for epoch in state["history"]]
-
-
-def best_epoch(history: Sequence[Epoch]) -> Epoch:
-    """By score; then by loss, since a small validation split ties often."""
-    return max(history, key=lambda e: (math.isfinite(e.validation_loss), e.validation_score, -e.validation_loss))
 
 
 def is_backbones_turn(history: Sequence[Epoch]) -> bool:

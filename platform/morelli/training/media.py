@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from morelli import cluster
 from morelli.collection.collection import Collection, column
 from morelli.collection.curation import Limits, artist_groups, curate, read_exclusions, split_groups, unmatched
 from morelli.collection.labels import MISSING
@@ -41,6 +40,11 @@ class MediaPlan(Plan[MediaRecipe]):
     """A work's label is its main medium, and its targets say which media it has. It is its own objective."""
 
     media: list[str]
+    measure: ClassVar[str] = "macro-F1"
+
+    @property
+    def parts(self) -> list[str]:
+        return self.media
 
     def new_head(self, backbone: BackboneManifest) -> MediaHead:
         return media_head(backbone, len(self.media), self.recipe)
@@ -61,7 +65,6 @@ class MediaPlan(Plan[MediaRecipe]):
         return (losses * weights[labels] * (labels != MISSING)).sum()
 
     def validate(self, results: Iterable[tuple[Any, Batch]], loader: Loader, device: torch.device) -> Validation:
-        """The score is macro-F1."""
         count = len(self.media)
         confusion, loss = torch.zeros(count * count, device=device), torch.zeros((), device=device)
         for (main, _), batch in results:
@@ -117,15 +120,17 @@ class MediaRun(Run[MediaRecipe, MediaVersion]):
     def batch_size(self) -> int:
         return Lanes.of(len(self.of_split("train")), self.recipe).count
 
-    def embed(self, device: cluster.Device) -> Embedded:
-        return embed(*media_images(self.collection, column(self.works, "_key"), self.recipe), self.backbone, device)
+    def embed(self) -> Embedded:
+        return embed(
+            *media_images(self.collection, column(self.works, "_key"), self.recipe), self.backbone, self.device
+        )
 
     def examples(self, split: str) -> Examples:
         keys = media_images(self.collection, column(self.of_split(split), "_key"), self.recipe)[1]
         truth = self.truth(split)
         return replace(Examples.of(keys, truth.main[:, None]), targets=truth.present.astype(np.float32))
 
-    def complete_plan(self, folder: Store, device: cluster.Device) -> tuple[MediaPlan, list[Shards]]:
+    def complete_plan(self, folder: Store) -> tuple[MediaPlan, list[Shards]]:
         return MediaPlan(self.recipe, self.examples("train"), self.examples("val"), self.media), []
 
     def finish(self, fitted: Fitted) -> MediaVersion:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import torch
 
@@ -26,6 +26,12 @@ class Plan(ABC, Generic[R]):
     recipe: R
     training: Examples
     validation: Examples
+    measure: ClassVar[str]  # the name of the validation score
+
+    @property
+    @abstractmethod
+    def parts(self) -> list[str]:
+        """The names of that score's parts."""
 
     @abstractmethod
     def new_head(self, backbone: BackboneManifest) -> Head: ...

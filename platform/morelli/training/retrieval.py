@@ -11,16 +11,15 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
-from morelli import cluster
 from morelli.collection.collection import Collection, column
 from morelli.collection.columns import field_name
 from morelli.collection.labels import Classes
 from morelli.errors import MorelliError
 from morelli.evaluation.retrieval import Match
 from morelli.features.cache import read_features
-from morelli.features.retriever import Retriever, field_vectors
+from morelli.features.inference import Loaded, Works
+from morelli.features.retriever import Retriever, class_answers, text_rows, through_cache
 from morelli.features.side import inputs_for
-from morelli.features.texts import cached_vectors
 from morelli.models.network import CHUNK, padded
 from morelli.models.pretrained import class_layer
 from morelli.models.promotion import Answering
@@ -50,7 +49,6 @@ MOST_FOR_CCA = 50_000
 
 class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
     version_type = RetrievalVersion
-    device: cluster.Device = "auto"
 
     def __init__(self, collection: Collection, recipe_name: str, recipe: RetrievalRecipe) -> None:
         training = with_text(collection.views.filter(pc.field("split") == "train"))
@@ -122,9 +120,7 @@ class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
         ]
 
     def rows(self, texts: Sequence[Text]) -> list[Any]:
-        tower = self.tower
-        vectors = field_vectors(texts, (lambda fields: cached_vectors(tower, fields, self.device)) if tower else None)
-        return self.vocabulary.rows(texts, vectors)
+        return text_rows(texts, self.vocabulary, through_cache(self.tower, self.device))
 
     def bare_plan(self) -> RetrievalPlan:
         manifest, given = self.backbone.manifest, {}
@@ -143,7 +139,7 @@ class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
         nothing = Examples.of([], np.empty((0, 2), np.int64))
         return RetrievalPlan(self.recipe, nothing, nothing, shape, given)
 
-    def complete_plan(self, folder: Store, device: cluster.Device) -> tuple[RetrievalPlan, list[Shards]]:
+    def complete_plan(self, folder: Store) -> tuple[RetrievalPlan, list[Shards]]:
         plan, works, texts = (
             self.bare_plan(),
             pa.concat_tables(self.works.values()),
@@ -151,13 +147,8 @@ class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
         )
         rows = self.rows(texts)
         numbers = np.unique([digest(row.tobytes()) for row in rows], return_inverse=True)[1]
-        answers, labels = (
-            np.zeros(len(rows)),
-            labels_of(texts, self.classes) if self.classes else np.zeros(len(rows), np.int64),
-        )
-        if self.classifier and self.recipe.method == "context-aware":
-            logits = self.classifier.load_head().logits(inputs_for(self.classifier, works))
-            answers = logits[self.classifier.attributes.index(self.recipe.attribute)].argmax(1).numpy()
+        labels = labels_of(texts, self.classes) if self.classes else np.zeros(len(rows), np.int64)
+        answers = class_answers(self.recipe, self.classifier, Works(works), Loaded()).numpy()
         keys = [f"text-{at}" for at in range(len(rows))]
         shard_of: dict[str, str] = {}
         for start in range(0, len(rows), CHUNK):
@@ -175,17 +166,17 @@ class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
     def keys_to_finish(self, plan: RetrievalPlan) -> Sequence[str]:
         return [*plan.validation.keys, *column(_sample(self.works["train"], BANK), "_key")]
 
-    def train(self, workers: int | None, device: cluster.Device) -> tuple[RetrievalVersion, int]:
-        self.device = device
+    def _train(self, workers: int | None) -> tuple[RetrievalVersion, int]:
         if self.recipe.has_step_loop:
-            return super().train(workers, device)
-        embedded, plan = self.embed(device), self.bare_plan()
-        head = plan.new_head(self.backbone.manifest).eval()
-        if isinstance(head, Projections):
-            works = _sample(self.works["train"], MOST_FOR_CCA)
-            features = torch.from_numpy(read_features(embedded.cache, column(works, "_key")))
-            fit_cca(head, features, self.vocabulary.encode(texts_of(works, ())))
-        return self.finish(Fitted(plan, head, self.backbone, embedded, self.start(embedded).name, 0)), embedded.count
+            return super()._train(workers)
+        embedded, plan = self.embed(), self.bare_plan()
+        with self.attempt(embedded) as folder:
+            head = plan.new_head(self.backbone.manifest).eval()
+            if isinstance(head, Projections):
+                works = _sample(self.works["train"], MOST_FOR_CCA)
+                features = torch.from_numpy(read_features(embedded.cache, column(works, "_key")))
+                fit_cca(head, features, self.vocabulary.encode(texts_of(works, ())))
+            return self.finish(Fitted(plan, head, self.backbone, embedded, folder.name, 0)), embedded.count
 
     @torch.no_grad()
     def finish(self, fitted: Fitted) -> RetrievalVersion:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -27,6 +27,11 @@ class RetrievalPlan(Plan[RetrievalRecipe]):
 
     shape: Shape
     given: Mapping[str, Tensor]  # weights that are known before training
+    measure: ClassVar[str] = "reciprocal rank"
+
+    @property
+    def parts(self) -> list[str]:
+        return ["text to image", "image to text"]
 
     def new_head(self, backbone: BackboneManifest) -> RetrievalHead:
         head = retrieval_head(self.shape, self.recipe)

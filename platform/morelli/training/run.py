@@ -1,14 +1,14 @@
 """A run of any model: from its plan, through Ray Train, to a version in the store."""
 
 import datetime
-import math
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
-import safetensors.torch
 from torch import Tensor
 
 from morelli import cluster
@@ -20,11 +20,16 @@ from morelli.models.architecture import StoredBackbone
 from morelli.models.network import Network
 from morelli.models.pretrained import stored_backbone
 from morelli.models.settings import Settings
-from morelli.models.stored import WEIGHTS_FILE, ModelManifest, StoredModel
+from morelli.models.stored import ModelManifest, StoredModel
 from morelli.store.files import Store, digest
-from morelli.store.manifest import Manifest, Record
+from morelli.store.leases import alone, working
+from morelli.store.manifest import Record
 from morelli.store.shards import Shards
-from morelli.training.loop import Epoch, best_epoch
+from morelli.store.tensors import WEIGHTS_FILE, weights_bytes
+from morelli.training.checkpoints import load_checkpoint
+from morelli.training.history import Epoch, best_epoch
+from morelli.training.journal import INPUTS, RunManifest
+from morelli.training.placement import place
 from morelli.training.plan import Plan
 
 R = TypeVar("R", bound=Settings)
@@ -46,12 +51,6 @@ class Trained(Record):
         return cls.model_validate({"model": manifest.model, "version": version.number, "notes": notes, **facts})
 
 
-class RunManifest(Manifest):
-    model: str
-    recipe_name: str
-    recipe: Any
-
-
 @dataclass(frozen=True)
 class Fitted:
     """What the step loop left, with the backbone that it belongs on."""
@@ -69,7 +68,8 @@ class Run(ABC, Generic[R, V]):
 
     version_type: ClassVar[Any]
     notes: list[str]  # what was left out, and why
-    excluded: list[Exclusion] = []
+    excluded: Sequence[Exclusion] = ()
+    device: cluster.Device = "auto"
 
     def __init__(self, collection: Collection, model: str, recipe_name: str, recipe: R) -> None:
         self.collection, self.model, self.recipe_name, self.recipe = collection, model, recipe_name, recipe
@@ -84,12 +84,17 @@ class Run(ABC, Generic[R, V]):
     def batch_size(self) -> int: ...
 
     @abstractmethod
-    def complete_plan(self, folder: Store, device: cluster.Device) -> tuple[Plan[R], list[Shards]]:
+    def complete_plan(self, folder: Store) -> tuple[Plan[R], list[Shards]]:
         """The plan, and the shards of whatever it needs beside the images' own. Those may be written into `folder`."""
 
     @abstractmethod
     def finish(self, fitted: Fitted) -> V:
         """Calibrate, score and `publish`."""
+
+    @property
+    def task_weights(self) -> dict[str, float]:
+        """The λ of each task that has one."""
+        return {}
 
     def keys_to_finish(self, plan: Any) -> Sequence[str]:
         """The images whose features `finish` needs from a backbone that has just been trained."""
@@ -108,56 +113,74 @@ class Run(ABC, Generic[R, V]):
         versions = self.version_type.all(self.collection)
         return [version for version in versions if version.manifest.run.startswith(self.fingerprint)]
 
-    def embed(self, device: cluster.Device) -> Embedded:
-        return embed_collection(self.collection, self.backbone, device)
+    def embed(self) -> Embedded:
+        return embed_collection(self.collection, self.backbone, self.device)
 
     def reuse(self, device: cluster.Device) -> tuple[V, int] | None:
         """As `train`, if it has been done before. Works without labels may still be new to the cache."""
+        self.device = device
         if not (earlier := self.earlier_versions()):
             return None
-        return earlier[-1], 0 if self.recipe.train_blocks else self.embed(device).count
+        return earlier[-1], 0 if self.recipe.train_blocks else self.embed().count
 
     def train(self, workers: int | None, device: cluster.Device) -> tuple[V, int]:
         """The new version, and how many images went into the feature cache for it."""
-        cluster.connect()
-        from morelli.training import distributed  # Ray reads its settings on import, so only after `connect`
+        self.device = device
+        with working(self.collection.store, self.collection.name, "train"):
+            return self._train(workers)
 
-        placement = distributed.place(workers, device, self.batch_size)
-        embedded = None if self.recipe.train_blocks else self.embed(device)
-        folder = self.start(embedded)
-        plan, beside = self.complete_plan(folder / "inputs", device)
-        data = [embedded.cache if embedded else self.collection.images, *beside]
-        state = distributed.fit(plan, self.backbone, data, folder, placement)
-        fitted = self._fitted(plan, state, embedded, folder.name, device)
-        version = self.finish(fitted)
-        for name in ("checkpoints", "inputs"):
-            (folder / name).remove()
-        return version, fitted.embedded.count
+    def _train(self, workers: int | None) -> tuple[V, int]:
+        if workers is not None or self.device == "cuda":
+            place(
+                workers, self.device, self.batch_size
+            )  # what the cluster cannot give is refused before any long stage
+        embedded = None if self.recipe.train_blocks else self.embed()
+        with self.attempt(embedded) as folder:
+            plan, data = self.inputs(folder, embedded)
+            placement = place(workers, self.device, self.batch_size)
+            from morelli.training import distributed  # Ray reads its settings on import, so only once it is connected
 
-    def start(self, embedded: Embedded | None) -> Store:
-        """The run's folder. The same name resumes, and counts the finished runs so that a command can train anew."""
-        name = f"{self.fingerprint}-{embedded.precision if embedded else 'images'}-{len(self.earlier_versions())}"
-        folder = self.collection.folder / "runs" / name
-        RunManifest(model=self.model, recipe_name=self.recipe_name, recipe=self.recipe).save(folder / "manifest.json")
-        return folder
+            distributed.fit(plan, self.backbone, data, folder, placement)
+            fitted = self.fitted(plan, folder, embedded, folder.name)
+            return self.finish(fitted), fitted.embedded.count
 
-    def _fitted(
-        self, plan: Plan[R], state: dict[str, Any], embedded: Embedded | None, run: str, device: cluster.Device
-    ) -> Fitted:
+    def inputs(self, folder: Store, embedded: Embedded | None) -> tuple[Plan[R], list[Shards]]:
+        """The plan, and all the shards that its examples lie in."""
+        plan, beside = self.complete_plan(folder / INPUTS)
+        return plan, [embedded.cache if embedded else self.collection.images, *beside]
+
+    @contextmanager
+    def attempt(self, embedded: Embedded | None) -> Iterator[Store]:
+        """The run's folder: the first of its name that is neither finished nor in use. So the same command resumes."""
+        collection, stem = self.collection, f"{self.fingerprint}-{embedded.precision if embedded else 'images'}"
+        for number in itertools.count():
+            folder = collection.folder / "runs" / f"{stem}-{number}"
+            with alone(collection.store, collection.name, folder.name) as is_free:
+                published = [version.manifest.run for version in self.earlier_versions()]
+                if not is_free or folder.name in published or RunManifest.is_finished(folder):
+                    continue
+                facts = {"model": self.model, "recipe_name": self.recipe_name, "backbone": self.backbone.manifest.key}
+                with RunManifest(recipe=self.recipe, **facts).recording(folder):
+                    yield folder
+                return
+
+    def fitted(self, plan: Plan[R], folder: Store, embedded: Embedded | None, run: str) -> Fitted:
+        """From the last checkpoint in a folder."""
+        state = load_checkpoint(folder)
+        assert state
         history, backbone = [Epoch(**epoch) for epoch in state["history"]], self.backbone
-        if not math.isfinite(history[-1].loss + history[-1].validation_loss):
+        if history[-1].has_diverged:
             raise MorelliError(f"Training diverged in epoch {len(history)}. Lower the learning rates.")
         model = Network(plan.new_head(backbone.manifest), None if embedded else backbone.load())
         model.load_state_dict(state["best_weights"])
         state.clear()
         if model.backbone is not None:  # from here on it is one more frozen backbone, served and cached like any other
             backbone = StoredBackbone.save(self.collection.store, model.backbone)
-        embedded = embedded or embed(self.collection.images, self.keys_to_finish(plan), backbone, device)
+        embedded = embedded or embed(self.collection.images, self.keys_to_finish(plan), backbone, self.device)
         return Fitted(plan, model.head.eval(), backbone, embedded, run, best_epoch(history).epoch)
 
     def publish(self, fitted: Fitted, weights: Mapping[str, Tensor], files: Mapping[str, bytes], **facts: Any) -> V:
-        tensors = safetensors.torch.save({name: value.contiguous() for name, value in weights.items()})
-        files = {WEIGHTS_FILE: tensors, PROBES_FILE: fitted.embedded.probes_file(), **files}
+        files = {WEIGHTS_FILE: weights_bytes(weights), PROBES_FILE: fitted.embedded.probes_file(), **files}
         version: V = self.version_type.publish(self.collection, self.manifest(fitted, **facts), files)
         return version
 

@@ -58,7 +58,7 @@ def _train_seeds(
 ) -> Trained:
     """The best of several on validation. Those that are finished are not trained again."""
     seeds = range(recipe.seed, recipe.seed + recipe.runs)
-    runs = [MediaRun(collection, name, recipe.model_copy(update={"seed": seed, "runs": 1})) for seed in seeds]
+    runs = [MediaRun(collection, name, recipe.for_one_run().model_copy(update={"seed": seed})) for seed in seeds]
     versions = [(run.reuse(device) or run.train(workers, device))[0] for run in runs]
     scores = [version.manifest.metrics["medium"].macro_f1 for version in versions]
     names = ", ".join(version.reference for version in versions)

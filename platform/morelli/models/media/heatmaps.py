@@ -1,5 +1,7 @@
 """An activation map laid over its picture."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -20,10 +22,15 @@ def seen_box(size: tuple[int, int], content: Box, preprocessing: Preprocessing) 
     return x - dx, y - dy, x + dx, y + dy
 
 
-def overlay(picture: Image.Image, heat: NDArray[np.float32], box: Box) -> Image.Image:
-    """The picture glows where the map is above its median, and is dimmed elsewhere, and outside the map's `box`."""
-    left, top, right, bottom = in_pixels(box, picture.size)
-    smooth = np.asarray(Image.fromarray(heat).resize((right - left, bottom - top), Image.Resampling.BICUBIC))
+class Heat(NamedTuple):
+    values: NDArray[np.float32]  # rows x columns
+    box: Box  # the part of the picture that they cover
+
+
+def overlay(picture: Image.Image, heat: Heat) -> Image.Image:
+    """The picture glows where the map is above its median, and is dimmed elsewhere, and outside the map's box."""
+    left, top, right, bottom = in_pixels(heat.box, picture.size)
+    smooth = np.asarray(Image.fromarray(heat.values).resize((right - left, bottom - top), Image.Resampling.BICUBIC))
     low, high = np.percentile(smooth, [50, 99])
     strength = np.zeros((picture.height, picture.width, 1), np.float32)
     strength[top:bottom, left:right, 0] = ((smooth - low) / max(high - low, 1e-6)).clip(0, 1)

@@ -40,6 +40,16 @@ class MediaRecipe(Settings):
     def backbone_taps(self) -> int:
         return self.taps if self.head == "linear" else LAST_MAP
 
+    @property
+    def searchable(self) -> set[str]:
+        return super().searchable - {"hidden"} | {"balance"}
+
+    def ranges(self) -> dict[str, Any]:
+        return super().ranges() | {"balance": {"low": 0, "high": 1}}
+
+    def for_one_run(self) -> Self:
+        return self.model_copy(update={"runs": 1})
+
 
 def default() -> MediaRecipe:
     """On the token means that the classifiers use, so that no image goes through the backbone again."""

@@ -1,16 +1,19 @@
 """How far a text's attributes agree with what a classifier sees in an image."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from morelli.collection.labels import Classes
-from morelli.models.attributes import AttributeHead
 from morelli.models.retrieval.texts import Text, labels_of
 from morelli.store.manifest import Record
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from morelli.models.attributes import AttributeHead
 
 DOUBT = 0.02  # the share of labels that are taken to say nothing, which bounds what one disagreement costs
 
@@ -30,12 +33,12 @@ class Belief(Record):
         return cls(classes=classes, task=task, shares=(counts / counts.sum()).tolist())
 
 
-def log_ratios(beliefs: Sequence[Belief], head: AttributeHead, inputs: Tensor) -> list[Tensor]:
+def log_ratios(beliefs: Sequence[Belief], head: "AttributeHead", inputs: "Tensor") -> list["Tensor"]:
     """For each belief, images x classes."""
     tasks = head.probabilities(inputs)
     found = (head.author_probabilities(inputs) if belief.task is None else tasks[belief.task] for belief in beliefs)
     return [
-        ((1 - DOUBT) * probabilities / torch.tensor(belief.shares) + DOUBT).log()
+        ((1 - DOUBT) * probabilities / probabilities.new_tensor(belief.shares) + DOUBT).log()
         for belief, probabilities in zip(beliefs, found, strict=True)
     ]
 

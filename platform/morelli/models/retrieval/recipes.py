@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from morelli.errors import MorelliError
 from morelli.models.settings import RESNET50, ConfigFile, Settings, changed, named
 
 Method = Literal["contrastive", "zero-shot", "context-aware", "cml", "amd", "cca"]
@@ -39,6 +40,16 @@ class RetrievalRecipe(Settings):
     @property
     def has_step_loop(self) -> bool:
         return self.method not in ("zero-shot", "cca")
+
+    @property
+    def searchable(self) -> set[str]:
+        return super().searchable | {"dimensions", "margin", "negatives", "attribute_weight"}
+
+    def ranges(self) -> dict[str, Any]:
+        if not self.has_step_loop:
+            raise MorelliError(f"{self.method} retrieval is not trained step by step, so it has nothing to sweep.")
+        weight = {"attribute_weight": {"low": 0.001, "high": 0.3, "log": True}} if self.method == "amd" else {}
+        return super().ranges() | weight
 
 
 def default() -> RetrievalRecipe:

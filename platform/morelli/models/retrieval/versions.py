@@ -1,5 +1,6 @@
 """The retrieval models' versions."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pydantic import Field
@@ -53,6 +54,14 @@ class RetrievalVersion(StoredModel[RetrievalManifest]):
     def classifier(self) -> Version | None:
         reference = self.manifest.recipe.classifier
         return Version.open(self.collection, reference) if reference else None
+
+    @property
+    def pinned(self) -> Sequence[str]:
+        return [reference] if (reference := self.manifest.recipe.classifier) else []
+
+    @property
+    def reads_text(self) -> bool:
+        return bool(self.manifest.text_tower or sum(self.manifest.shape.columns))
 
     @property
     def text_tower(self) -> StoredTextTower | None:
