@@ -33,7 +33,7 @@ def main() -> None:
     for fold in range(1, arguments.folds + 1):
         recipe = recipes.resolve(arguments.recipe, None, settings | {"folds": arguments.folds, "fold": fold})
         run = MediaRun(collection, arguments.recipe, recipe)
-        cache, plan = run.embed("auto").cache, MediaPlan(recipe, run.examples("train"), run.examples("val"), run.media)
+        cache, plan = run.embed().cache, MediaPlan(recipe, run.examples("train"), run.examples("val"), run.media)
         head = fit_locally(plan, run.backbone, Spool(cache.items([*plan.training.keys, *plan.validation.keys])))
         calibrate_media(head, torch.from_numpy(read_features(cache, plan.validation.keys)), run.truth("val"))
         main, present = head.probabilities(torch.from_numpy(read_features(cache, run.examples(arguments.split).keys)))

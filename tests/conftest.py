@@ -1,16 +1,14 @@
 import os
 import shutil
-import signal
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import morelli
-from helpers import ROOT, free_port, read_rows, wait_until, write_rows
+from clusters import Nodes
+from helpers import MARKUP, read_rows, write_rows
 from morelli import cluster, loopback
 from morelli.collection.sample import paint_sample
 from morelli.store.files import Store
@@ -19,7 +17,7 @@ os.environ.update(loopback.SETTINGS, AWS_EC2_METADATA_DISABLED="true", RAY_AUTH_
 # Another test run may share the cores: threads must not spin, nor Ray's workers give way.
 os.environ.update(OMP_WAIT_POLICY="PASSIVE", RAY_worker_niceness="0")
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MORELLI_VERBOSE"):
+for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MORELLI_VERBOSE", "MORELLI_API_KEY"):
     os.environ.pop(name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
@@ -129,32 +127,40 @@ def described(_described_once, store):
 
 
 @pytest.fixture(scope="session")
+def museum_once(painted, tmp_path_factory):
+    """A store with all three models, awkward ids, a title that is markup, and private columns. Do not change it."""
+    root, rows = tmp_path_factory.mktemp("museum"), read_rows(painted / "catalog.csv")
+    media = {"Northern": "oil on canvas", "Southern": "watercolour", "Woodland": "fresco"}
+    for at, row in enumerate(rows):
+        row |= {"id": {1: "1979/486/image", 2: "50% é?#"}.get(at, f"no. {at}"), "technique": media[row["school"]]}
+        row |= {"Donor": f"Secretmore {row['school']}", "Value": "987654", "Room": f"Gallery {at % 3}"}
+        row["description"] = f"A {'dark' if row['timeframe'] < '1700' else 'bright'} {row['type']}."
+    rows[0]["title"] = MARKUP
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        run_without_ray(monkeypatch)
+        columns = {"images": painted, "attribute": "Donor", "publish": "Room"}
+        models = {"recipe": "tiny", "model": "mtl", "by_artist": False, "report": False}
+        morelli.build(write_rows(root / "catalog.csv", rows), "art", store=root / "store", **columns, **models)
+    return root / "store"
+
+
+@pytest.fixture
+def museum(museum_once, store):
+    return Path(shutil.copytree(museum_once, store))
+
+
+@pytest.fixture(scope="session")
 def ray_head(tmp_path_factory):
-    """One plain `ray start --head` in the repository root, which all tests with real Ray share."""
+    """One node, which all tests with real Ray share. Its jobs have the store `job_store`."""
     import ray
 
-    home, job_store = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("job-store")
-    (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")  # or the head probes for a cloud
-    port, dashboard = free_port(), free_port()
-    with tempfile.TemporaryDirectory(prefix="ray") as folder, pytest.MonkeyPatch.context() as monkeypatch:
-        ports = [f"--port={port}", f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={free_port()}"]
-        resources = ["--num-cpus=2", "--num-gpus=0", f"--object-store-memory={2**29}"]
-        hub = os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
-        head = subprocess.Popen(
-            ["ray", "start", "--head", "--block", f"--temp-dir={folder}", *ports, *resources],
-            cwd=ROOT,
-            env=os.environ | {"HOME": str(home), "HF_HOME": hub, "MORELLI_STORE": str(job_store)},
-            stdout=subprocess.DEVNULL,
-        )
-        try:
-            wait_until(lambda: (Path(folder) / "ray_current_cluster").exists(), seconds=120)
-            monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{port}")
-            monkeypatch.setenv("RAY_API_SERVER_ADDRESS", f"http://127.0.0.1:{dashboard}")
-            yield job_store
-        finally:
-            ray.shutdown()
-            head.send_signal(signal.SIGINT)  # SIGTERM would wait half a minute to drain
-            head.wait(60)
+    job_store = tmp_path_factory.mktemp("job-store")
+    with Nodes(2, MORELLI_STORE=str(job_store)) as nodes, pytest.MonkeyPatch.context() as monkeypatch:
+        for name, value in nodes.addresses.items():
+            monkeypatch.setenv(name, value)
+        nodes.job_store = job_store
+        yield nodes
+        ray.shutdown()
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,9 @@ import io
 import json
 import socket
 import subprocess
+import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
+MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the real data in ../shared is absent")
 
 
@@ -67,3 +70,29 @@ def command(*arguments):
     done = subprocess.run(["morelli", *map(str, arguments), "--json"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def application(store=None, access=None, log=lambda line: None, **options):
+    """The API and the page, with their three parts in this process."""
+    from morelli.serving.access import Access
+    from morelli.serving.api import create_api
+    from morelli.serving.backends import InProcess
+    from morelli.serving.gateway import Gateway
+    from morelli.store.files import Store
+
+    return create_api(Gateway(Store.at(store), [], InProcess(), log), access or Access(), **options)
+
+
+@contextmanager
+def running(app):
+    import uvicorn
+
+    server = uvicorn.Server(uvicorn.Config(app, port=free_port(), log_level="error"))
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        wait_until(lambda: server.started, 120)
+        yield f"http://127.0.0.1:{server.config.port}"
+    finally:
+        server.should_exit = True
+        thread.join()

@@ -72,15 +72,15 @@ def test_the_precision_follows_the_hardware_and_the_check(transformer, small_res
 
 def test_an_interrupted_stage_resumes(source, monkeypatch):
     morelli.ingest(source, "art")
-    collection, backbone, spread = Collection.open(), stored_backbone(Store.at(), "tiny", 3), cluster.spread
+    collection, backbone = Collection.open(), stored_backbone(Store.at(), "tiny", 3)
     keys, done = column(collection.views, "_key"), []
 
-    def interrupted(*arguments, **options):
-        done.append(next(spread(*arguments, **options)))
+    def interrupted(work, tasks):
+        done.append(work({"task": tasks[0]})["done"])
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(cluster, "spread", interrupted)
+        patch.setattr(cluster, "run_here", interrupted)
         cache.embed_missing(collection.images, keys, backbone, "fp32")
     shards, count = cache.embed_missing(collection.images, keys, backbone, "fp32")
     assert 0 < count == len(keys) - done[0] < len(keys)

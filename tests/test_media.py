@@ -90,7 +90,7 @@ def test_the_activation_map_averages_to_its_logit(trained, settings, small_trans
         morelli.train("media", backbone=backbone, epochs=2, **settings)
         model, jpeg = MediaModel(MediaVersion.open(Collection.open(), "media")), encoded(halves("oil", "pencil", 7))
         [logits], _ = model.head.logits(torch.from_numpy(NewImages([jpeg], Loaded()).features(model.version)))
-    maps = model.activation_maps(jpeg)
+    maps = model.activation_maps(NewImages([jpeg], Loaded(), keep_tokens=True))
     np.testing.assert_allclose(maps.mean((1, 2)), logits, atol=0.02, rtol=0.02)
     assert maps.std((1, 2)).min() > 0
 

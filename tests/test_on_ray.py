@@ -2,21 +2,21 @@
 
 import json
 import random
-import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 import requests
 import torch
 
 import morelli
+from clusters import processes_named, submit
 from conftest import run_without_ray
-from helpers import ROOT, SHARED, command, free_port, needs_shared, read_rows, wait_until, write_rows
+from helpers import SHARED, command, free_port, needs_shared, read_rows, wait_until, write_rows
 from morelli.collection.collection import Collection
 from morelli.models.promotion import all_versions
+from morelli.training.trials import sweeps_of
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("ray_head")]
 
@@ -30,12 +30,6 @@ def weights(version):
 def history(store, version):
     run = all_versions(Collection.open())[version - 1].manifest.run
     return json.loads(next(store.glob(f"collections/*/runs/{run}/history.json")).read_text())
-
-
-def submit(*arguments):
-    done = subprocess.run(["ray", "job", "submit", *arguments], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize(
@@ -58,33 +52,58 @@ def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source,
         assert two["validation_works"] == 19
 
 
-def test_a_killed_run_resumes_and_ends_where_an_unbroken_one_does(built):
-    settings = {"model": "mtl", "recipe": "tiny", "epochs": 12, "patience": 12}
+def test_a_run_outlives_its_worker_and_its_driver_and_ends_where_an_unbroken_one_does(built, ray_head, monkeypatch):
+    settings = {"model": "mtl", "recipe": "tiny", "epochs": 30, "patience": 30}
     script = (
         "import morelli; from morelli.training import distributed; distributed.SECONDS_BETWEEN_CHECKPOINTS = 0;"
         f"morelli.train(**{settings})"
     )
+
+    def epochs():
+        return max((run.epochs for run in morelli.runs() if run.state == "running"), default=0)
+
     with subprocess.Popen(["python", "-c", script]) as driver:
-        wait_until(lambda: any(len(json.loads(f.read_text())) > 3 for f in built.glob("*/*/runs/*/history.json")), 180)
+        wait_until(lambda: epochs() > 2, 180)
+        [worker] = processes_named(ray_head.head, "RayTrainWorker")
+        worker.kill()
+        reached = epochs()
+        wait_until(lambda: epochs() > reached + 2, 180)
         driver.kill()
-    assert len(morelli.models()) == 1
-    [checkpoints] = built.glob("*/*/runs/*/checkpoints")
-    marked = []
-    for file in checkpoints.glob("*/state.pt"):  # a mark in the history shows that the run was not begun again
-        with suppress(RuntimeError, EOFError, OSError):  # the one that was being written
-            state = torch.load(file)
-            state["history"][0]["loss"] = 123.0
-            torch.save(state, file)
-            marked.append(file)
-    assert marked
-    resumed, unbroken = (morelli.train(**settings).version for _ in range(2))
+    assert [run.state for run in morelli.runs()] == ["finished", "interrupted"]
+    [file] = built.glob("*/*/runs/*/checkpoint.pt")
+    state = torch.load(file)
+    state["history"][0]["loss"] = 123.0  # a mark that shows that the run was not begun again
+    torch.save(state, file)
+    resumed = morelli.train(**settings).version
+    run_without_ray(monkeypatch)
+    unbroken = morelli.train(**settings).version
     assert history(built, resumed)[0]["loss"] == 123 != history(built, unbroken)[0]["loss"]
     torch.testing.assert_close(weights(resumed), weights(unbroken), atol=0, rtol=0)
 
 
+def test_a_killed_sweep_resumes_reuses_its_actors_and_outlives_failed_trials(built, ray_head):
+    settings = {"model": "mtl", "recipe": "tiny", "trials": 16, "epochs": 9, "space": {"hidden": [32, 64]}}
+
+    def ended():
+        return [trial for sweep in sweeps_of(Collection.open()).values() for trial in sweep.trials if trial.has_ended]
+
+    with subprocess.Popen(["python", "-c", f"import morelli; morelli.sweep(**{settings})"]) as driver:
+        wait_until(lambda: len(ended()) >= 3, 180)
+        assert len(processes_named(ray_head.head, "ImplicitFunc")) == 2
+        driver.kill()
+    kept = ended()
+    swept = morelli.sweep(**settings)
+    assert len(kept) < len(swept.trials) == 16
+    assert all(trial in swept.trials for trial in kept)
+    assert {trial.state for trial in swept.trials} == {"finished", "stopped"}
+    # No machine has the memory for a layer so wide.
+    first, failed = morelli.sweep(**settings | {"trials": 2, "space": {"hidden": [10**12]}}).trials
+    assert (first.state, failed.state, "memory" in failed.error) == ("finished", "failed", True)
+
+
 def test_the_literal_job_trains_on_the_sample_when_the_store_is_empty(ray_head):
     assert "synthetic" in submit("jobs/mtl.py")
-    [version] = morelli.models(collection="sample", store=ray_head)
+    [version] = morelli.models(collection="sample", store=ray_head.job_store)
     assert version.recipe == "default"
     assert all(scores.accuracy > scores.majority + 0.3 for scores in version.metrics.values())
 
@@ -93,7 +112,7 @@ def test_the_literal_job_trains_on_the_sample_when_the_store_is_empty(ray_head):
 def semart(ray_head):
     """semart-small under the default recipe, by a submitted job."""
     submit("--", "jobs/build.py", SHARED / "semart-small", "--name", "semart", "--no-search")
-    return ["--collection", "semart", "--store", ray_head]
+    return ["--collection", "semart", "--store", ray_head.job_store]
 
 
 @needs_shared
@@ -106,33 +125,55 @@ def test_the_default_recipe_learns_real_paintings(semart):
 @needs_shared
 def test_the_default_recipe_tells_the_medium_of_real_paintings_and_finds_them_by_words(semart, ray_head, monkeypatch):
     run_without_ray(monkeypatch)  # the features are cached
-    assert morelli.evaluate("media", collection="semart", store=ray_head).metrics["medium"].f1["fresco"] > 0.6
-    morelli.build(SHARED / "semart-small/Images", "bare", store=ray_head)
-    found = morelli.search("a vase of flowers", k=5, collection="bare", store=ray_head).results
-    works = Collection.open("semart", ray_head).works().to_pylist()
+    assert morelli.evaluate("media", collection="semart", store=ray_head.job_store).metrics["medium"].f1["fresco"] > 0.6
+    morelli.build(SHARED / "semart-small/Images", "bare", store=ray_head.job_store)
+    found = morelli.search("a vase of flowers", k=5, collection="bare", store=ray_head.job_store).results
+    works = Collection.open("semart", ray_head.job_store).works().to_pylist()
     assert len({work["image"] for work in found} & {w["image"] for w in works if w["type"] == "still-life"}) >= 4
 
 
-@needs_shared
-def test_serve_answers_as_the_command_does_and_a_bad_image_fails_alone(semart):
-    images, port = sorted((SHARED / "semart-small/Images").iterdir())[:6], free_port()
-    expected = [answer["predictions"] for answer in command("predict", *images, *semart)]
-    with subprocess.Popen(
-        ["morelli", "serve", "--json", "--port", str(port), *semart], stdout=subprocess.PIPE
-    ) as server:
+def test_serve_answers_as_python_does_through_a_promotion_and_a_killed_replica(museum, painted, ray_head, monkeypatch):
+    run_without_ray(monkeypatch)
+    morelli.train("mtl", recipe="tiny", epochs=1)
+    images = sorted((painted / "images").iterdir())[:6]
+    expected = {f"mtl@{number}": morelli.predict(images, model=f"mtl@{number}") for number in (1, 2)}
+
+    def classify():
+        """The versions that answered a batch, in which a bad image fails alone."""
+        bodies = [b"broken", *(image.read_bytes() for image in images)]
+        with ThreadPoolExecutor(len(bodies)) as pool:
+            bad, *good = pool.map(lambda body: session.post(f"{url}/v1/classify", data=body), bodies)
+        assert [response.status_code for response in (bad, *good)] == [400] + [200] * len(images)
+        for at, answer in enumerate(response.json() for response in good):
+            for guess, own in zip(
+                answer["predictions"]["type"], expected[answer["versions"]["type"]][at].predictions["type"], strict=True
+            ):
+                assert guess == pytest.approx(own.model_dump(), abs=2e-4)
+        return {response.json()["versions"]["type"] for response in good}
+
+    arguments, session = ["--json", "--port", str(free_port()), "--api-key", "sesame"], requests.Session()
+    session.headers["Authorization"] = "Bearer sesame"
+    with subprocess.Popen(["morelli", "serve", *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as server:
         try:
             url = json.loads(server.stdout.readline())["url"]
-            assert requests.get(f"{url}/healthz").json()["status"] == "ok"
-            bodies = [b"broken", *(image.read_bytes() for image in images)]
-            with ThreadPoolExecutor(len(bodies)) as pool:
-                bad, *good = pool.map(lambda body: requests.post(f"{url}/v1/classify", data=body), bodies)
+            assert [requests.get(url + route).status_code for route in ("/healthz", "/", "/v1/models")] == [
+                200,
+                200,
+                401,
+            ]
+            assert session.get(f"{url}/v1/works/1979%2F486%2Fimage").json()["id"] == "1979/486/image"
+            found = session.get(f"{url}/v1/search?q=dark portrait").json()["results"]
+            assert [work["id"] for work in found] == [work["id"] for work in morelli.search("dark portrait").results]
+            assert classify() == {"mtl@1"}
+            morelli.promote("mtl@2")
+            wait_until(lambda: classify() == {"mtl@2"}, 60)
+            [replica] = processes_named(ray_head.head, "morelli:Backbone")
+            replica.kill()
+            assert classify() == {"mtl@2"}
         finally:
-            server.send_signal(signal.SIGINT)
-    assert (bad.status_code, server.returncode) == (400, 0)
-    for response, predictions in zip(good, expected, strict=True):
-        for name, [best, *_] in response.json()["predictions"].items():
-            assert best["probability"] == pytest.approx(predictions[name][0]["probability"], abs=0.02)
-    assert any(re.fullmatch(r"none of the \d+ known authors", guess["label"]) for guess in expected[0]["author"])
+            server.send_signal(signal.SIGTERM)
+        assert b"GET /v1/models 401" in server.stderr.read()
+    assert server.returncode == 0
 
 
 @needs_shared
@@ -147,7 +188,7 @@ def test_the_mistakes_sheet_finds_swapped_labels(semart, ray_head, tmp_path, mon
     types, swapped = sorted({row["TYPE"] for row in rows}), chance.sample(rows, len(rows) // 20)
     for row in swapped:
         row["TYPE"] = chance.choice([other for other in types if other != row["TYPE"]])
-    where = {"store": ray_head}
+    where = {"store": ray_head.job_store}
     morelli.build(
         write_rows(tmp_path / "swapped.csv", rows),
         "swapped",

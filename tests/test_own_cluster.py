@@ -13,9 +13,9 @@ from contextlib import suppress
 
 import psutil
 import pytest
-import requests
 
-from helpers import ROOT, free_port, wait_until
+from clusters import local_s3
+from helpers import free_port
 
 pytestmark = pytest.mark.ray
 
@@ -57,11 +57,12 @@ print(requests.get(morelli.serve(port={free_port()}).url + "/healthz").json()["s
 def test_with_logical_gpus_each_worker_gets_its_own():
     script = """
 import json, os, ray, tempfile
-from morelli import MorelliError, cluster
-cluster._start_local({"num_gpus": 2})
+from morelli import MorelliError, loopback
+loopback.start_cluster({"num_gpus": 2})
 import ray.train.collective
 from ray.train.torch import TorchConfig, TorchTrainer
-from morelli.training.distributed import place
+from morelli.training.distributed import scaling
+from morelli.training.placement import place
 
 folder = tempfile.mkdtemp()
 def worker():
@@ -69,7 +70,7 @@ def worker():
         json.dump([int(gpu) for gpu in ray.get_gpu_ids()], file)
 
 options = {"torch_config": TorchConfig(backend="gloo"), "run_config": ray.train.RunConfig(storage_path=folder)}
-TorchTrainer(worker, scaling_config=place(None, "auto", batch_size=28).scaling(), **options).fit()
+TorchTrainer(worker, scaling_config=scaling(place(None, "auto", batch_size=28)), **options).fit()
 try:
     place(3, "auto", batch_size=28)
 except MorelliError as error:
@@ -83,31 +84,32 @@ except MorelliError as error:
 
 @pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS (weed) is not on PATH")
 def test_a_zip_and_the_store_on_s3(painted, tmp_path):
-    port = 20_000 + free_port() % 10_000  # SeaweedFS also takes each of its ports + 10,000
-    url, archive = f"http://127.0.0.1:{port}", shutil.make_archive(tmp_path / "art", "zip", painted)
+    archive = shutil.make_archive(tmp_path / "art", "zip", painted)
     script = f"""
 import morelli, s3fs
+from concurrent.futures import ThreadPoolExecutor
 s3 = s3fs.S3FileSystem()
 s3.mkdir("museum")
 s3.put({archive!r}, "museum/art.zip")
 s3.put({str(painted)!r}, "museum/art", recursive=True)
-built = morelli.build("s3://museum/art.zip", "art", recipe="tiny", epochs=2)
+built = morelli.build("s3://museum/art.zip", "art", recipe="tiny", epochs=2, search=False, report=False)
 again = morelli.ingest("s3://museum/art/catalog.csv", "folder")
 [answer] = morelli.predict("s3://museum/art/images/000.jpg", collection="art")
+morelli.train("retrieval", recipe="tiny", method="cca", collection="art")
+morelli.index(collection="art")
 assert morelli.search("000", collection="art").results[0]["id"] == "images/000.jpg"
+count = morelli.store.files.Store.at() / "count"
+with ThreadPoolExecutor(4) as pool:
+    list(pool.map(lambda n: count.update(lambda old: (old or b"") + bytes([n])), range(12)))
+assert sorted(count.read()) == list(range(12))
+assert morelli.clean(yes=True).items == []
 claim = morelli.store.files.Store.at() / "claim"
 print(built.works, again.works, answer.predictions["school"][0].label, claim.claim(), claim.claim())
 """
-
-    def answers():
-        with suppress(requests.ConnectionError):
-            return requests.get(url).status_code
-
-    keys = {"AWS_ENDPOINT_URL": url, "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummydummy"}
-    with subprocess.Popen([ROOT / "infra/local-s3", tmp_path / "s3", str(port)]) as server:
-        try:
-            wait_until(answers, 60)
-            with python(script, **os.environ | keys | {"MORELLI_STORE": "s3://museum/store"}) as run:
-                assert run.stdout.read().split()[-5:] == ["150", "150", "Northern", "True", "False"]
-        finally:
-            server.kill()
+    with local_s3(tmp_path / "s3") as s3:
+        environment = os.environ | s3.settings | {"MORELLI_STORE": "s3://museum/store"}
+        with python(script, **environment) as run:
+            assert run.stdout.read().split()[-5:] == ["150", "150", "Northern", "True", "False"]
+        wrong = environment | {"AWS_SECRET_ACCESS_KEY": "hunter2"}
+        refused = subprocess.run(["morelli", "models"], env=wrong, capture_output=True, text=True)
+    assert (refused.returncode, "AWS credentials" in refused.stderr, "hunter2" in refused.stderr) == (2, True, False)

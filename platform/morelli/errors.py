@@ -15,3 +15,11 @@ class ImageTooLarge(ImageError):
 
 class FetchError(MorelliError):
     """A file that could not be had this time. The next run tries it again."""
+
+
+class NotFound(MorelliError):
+    """A collection, a work, a model or an index that is not there."""
+
+
+class Unavailable(MorelliError):
+    """Something that cannot be done just now, and may be asked again."""

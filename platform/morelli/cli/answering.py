@@ -1,5 +1,6 @@
 """The commands that put the served models to use."""
 
+import signal
 import time
 from typing import Annotated, Any
 
@@ -63,15 +64,11 @@ def search(
     json: o.Json = False,
 ) -> None:
     """Find works by words, by an image, or by another work."""
+    from morelli.search.filters import wanted_from
     from morelli.search.query import search
 
-    wanted: dict[str, list[str]] = {}
-    for name, equals, value in (item.partition("=") for item in where or ()):
-        if not equals:
-            raise MorelliError(f"--where {name}: write FIELD=VALUE, such as school=Dutch.")
-        wanted.setdefault(name, []).append(value)
     query: dict[str, Any] = {"image": image, "like": like, "texts": texts, "keywords": keywords, "k": k}
-    filters: dict[str, Any] = {"where": wanted, "since": since, "until": until}
+    filters: dict[str, Any] = {"where": wanted_from(where or ()), "since": since, "until": until}
     o.show(search(" ".join(words) if words else None, collection=collection, store=store, **query, **filters), json)
 
 
@@ -79,30 +76,35 @@ def search(
 def serve(
     host: o.Host = "127.0.0.1",
     port: o.Port = 8000,
-    collection: o.Collection = None,
+    api_key: Annotated[
+        str | None, typer.Option(help="The key that callers need. MORELLI_API_KEY keeps it out of the process list.")
+    ] = None,
+    public: o.Public = False,
+    device: o.Device = "auto",
+    collection: Annotated[str | None, typer.Option(help="Serve only this one.")] = None,
     store: o.Store = None,
     json: o.Json = False,
     verbose: o.Verbose = False,
 ) -> None:
-    """Answer over HTTP with the promoted models, until Ctrl-C."""
-    serve_until_stopped(collection, store, host, port, json, "painting.jpg")
+    """Serve the API and the page until Ctrl-C. Promotions and new indexes take effect as they come."""
+    access: dict[str, Any] = {"host": host, "port": port, "api_key": api_key, "public": public}
+    serve_until_stopped(json, collection=collection, store=store, device=device, **access)
 
 
-def serve_until_stopped(
-    collection: str | None, store: str | None, host: str, port: int, json: bool, example: str
-) -> None:
-    import shlex
-
+def serve_until_stopped(json: bool, **options: Any) -> None:
     from morelli.progress import say
 
-    server = morelli.serve(collection=collection, store=store, host=host, port=port)
+    say("Loading the models")
+    server = morelli.serve(**options)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # which is how a service manager says Ctrl-C
     try:
         if json:
             o.show({"url": server.url}, json)
-        say(f"Serving at {server.url}; Ctrl-C stops. Try:")
-        say(f"  curl -F {shlex.quote(f'file=@{example}')} {server.url}/v1/classify")
+        say(f"The page is at {server.url}, and the API is described at {server.url}/docs. Ctrl-C stops.")
         while True:
-            time.sleep(3600)
+            if lines := server.log():
+                say("\n".join(lines))
+            time.sleep(1)
     except KeyboardInterrupt:
         pass
     finally:

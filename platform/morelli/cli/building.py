@@ -22,25 +22,26 @@ retrieval_flags = flags_of(RetrievalRecipe, "Retrieval settings", without={*Reci
 @app.command(rich_help_panel="Building")
 @recipe_flags
 def demo(
-    serve: Annotated[bool, typer.Option(help="Serve the model once it is built.")] = True,
+    serve: Annotated[bool, typer.Option(help="Serve it once it is built.")] = True,
     recipe: o.RecipeName = "default",
     host: o.Host = "127.0.0.1",
     port: o.Port = 8000,
+    public: o.Public = False,
     store: o.Store = None,
     json: o.Json = False,
     verbose: o.Verbose = False,
     **options: Any,
 ) -> None:
     """Build a small synthetic collection, and serve it."""
+    from morelli.serving.access import Access
     from morelli.serving.server import check_address
-    from morelli.store.files import Store
 
     if serve:
-        check_address(host, port)
+        check_address(host, port, Access.of(None, public))
     built = morelli.demo(store=store, recipe=recipe, **options)
     o.show(built, json)
     if serve:
-        serve_until_stopped(built.collection, store, host, port, False, (Store.at(store) / "sample/images/000.jpg").uri)
+        serve_until_stopped(False, collection=built.collection, store=store, host=host, port=port, public=public)
 
 
 @app.command(rich_help_panel="Building")

@@ -29,6 +29,7 @@ Config = Annotated[str | None, typer.Option(help="A YAML file of recipe settings
 Workers = Annotated[int | None, typer.Option(min=1, help="DDP workers. By default one a GPU, or one on CPUs.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes GPUs where there are any.")]
 Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs a key, or --public.")]
+Public = Annotated[bool, typer.Option("--public", help="Let anyone who can reach the server read it, with no key.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 
 

@@ -69,10 +69,9 @@ def is_image_name(name: str) -> bool:
     return suffix in SUFFIXES or suffix in UNREADABLE_SUFFIXES
 
 
-def clean_image(original: bytes | Path | IO[bytes], zoom: int = 1) -> CleanImage:
+def clean_image(original: bytes | Path, zoom: int = 1) -> CleanImage:
     """Decode a file, whatever its name says that it is, for a model or, with `zoom`, for the eye. Raises ImageError."""
-    opened = original.open("rb") if isinstance(original, Path) else original
-    with io.BytesIO(opened) if isinstance(opened, bytes) else opened as file:
+    with io.BytesIO(original) if isinstance(original, bytes) else original.open("rb") as file:
         size = file.seek(0, io.SEEK_END)
         if not size:
             raise ImageError("the file is empty")

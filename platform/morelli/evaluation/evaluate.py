@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+from pydantic import Field
+
 from morelli.collection.collection import Collection
 from morelli.collection.works import Split
 from morelli.errors import MorelliError
@@ -26,7 +28,7 @@ class Evaluation(Record):
     version: int
     split: Split
     metrics: dict[str, Any]  # the model's own kind of scores
-    questions: dict[str, QuestionScores] = {}
+    questions: dict[str, QuestionScores] = Field({})
 
 
 def evaluate(

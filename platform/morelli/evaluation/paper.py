@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import Field
+
 from morelli.collection.collection import Collection, column
 from morelli.collection.works import ATTRIBUTES
 from morelli.store.manifest import Manifest, Record
@@ -126,9 +128,9 @@ class ReproducedRow(Record):
     table: int
     title: str
     paper: dict[str, float]
-    scores: dict[str, float] = {}  # on the test split; empty if the row was not run
-    questions: dict[str, QuestionScores] = {}  # its rows of Table 3
-    versions: list[str] = []
+    scores: dict[str, float] = Field({})  # on the test split; empty if the row was not run
+    questions: dict[str, QuestionScores] = Field({})  # its rows of Table 3
+    versions: list[str] = Field([])
     hours: float  # what running it was expected to cost
     not_run: str | None  # the reason
 

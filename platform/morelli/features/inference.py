@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, TypeVar, cast
 from weakref import WeakValueDictionary
 
@@ -89,22 +89,25 @@ class NewImages:
     jpegs: Sequence[bytes]
     loaded: Loaded
     keep_tokens: bool = False  # for heat maps
-    _outputs: dict[Runtime, list[Array]] = field(default_factory=dict)
+    _outputs: dict[tuple[Runtime, bytes], list[Array]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.jpegs)
 
     def outputs(self, version: StoredModel[ModelManifest]) -> list[Array]:
         """The features; and with `keep_tokens`, the tokens at each tap."""
-        if (runtime := self.loaded.runtime(version)) not in self._outputs:
-            batches = runtime.outputs(self.jpegs, self.keep_tokens)
-            self._outputs[runtime] = [np.concatenate(part) for part in zip(*batches, strict=True)]
-        return self._outputs[runtime]
+        runtime = self.loaded.runtime(version)
+        if new := [jpeg for jpeg in self.jpegs if (runtime, jpeg) not in self._outputs]:
+            rows = (list(row) for batch in runtime.outputs(new, self.keep_tokens) for row in zip(*batch, strict=True))
+            self._outputs.update(((runtime, jpeg), row) for jpeg, row in zip(new, rows, strict=True))
+        return [np.stack(part) for part in zip(*(self._outputs[runtime, jpeg] for jpeg in self.jpegs), strict=True)]
+
+    def others(self, jpegs: Sequence[bytes]) -> "NewImages":
+        """They share with these all that either computes."""
+        return replace(self, jpegs=jpegs)
 
     def only(self, rows: list[int]) -> "NewImages":
-        """Some of them, with all that has been computed for those."""
-        outputs = {runtime: [part[rows] for part in parts] for runtime, parts in self._outputs.items()}
-        return NewImages([self.jpegs[row] for row in rows], self.loaded, self.keep_tokens, outputs)
+        return self.others([self.jpegs[row] for row in rows])
 
     def features(self, version: StoredModel[ModelManifest]) -> Features:
         return self.outputs(version)[0].astype(np.float16)

@@ -70,9 +70,8 @@ class MediaModel:
         return self._probabilities(self._as_seen(images).features(self.version))
 
     def _as_seen(self, images: NewImages) -> NewImages:
-        if self.recipe.crop_borders and (jpegs := [without_border(jpeg)[0] for jpeg in images.jpegs]) != images.jpegs:
-            return NewImages(jpegs, images.loaded, images.keep_tokens)
-        return images
+        is_cropped = self.recipe.crop_borders
+        return images.others([without_border(jpeg)[0] for jpeg in images.jpegs]) if is_cropped else images
 
     def _probabilities(self, features: Features) -> Probabilities:
         main, present = self.head.probabilities(torch.from_numpy(features))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from morelli import cluster
-from morelli.features.runtime import INT8_FILE, Encoder, Int8Runtime, load_runtime
+from morelli.features.runtime import INT8_FILE, Encoder, Int8Runtime, cpu_has_bf16, load_runtime
 from morelli.models.architecture import Precision
 from morelli.progress import say
 from morelli.store.manifest import Manifest
@@ -28,13 +28,6 @@ class Int8Check(Manifest):
 def cosines(a: NDArray[np.floating], b: NDArray[np.floating]) -> NDArray[np.float64]:
     a, b = a.astype(np.float64), b.astype(np.float64)
     return np.asarray((a * b).sum(1) / np.maximum(np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1), 1e-30))
-
-
-def cpu_has_bf16() -> bool:
-    """Native bf16. PyTorch emulates it elsewhere, many times slower than fp32."""
-    import torch
-
-    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
 def best_precision(encoder: Encoder, probes: Sequence[bytes], gpu: bool) -> Precision:

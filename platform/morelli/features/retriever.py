@@ -66,7 +66,7 @@ class Retriever:
 
     @cached_property
     def _encoder(self) -> QueryEncoder | None:
-        return self.loaded.once(tower.folder, lambda: QueryEncoder(tower)) if (tower := self.tower) else None
+        return self.loaded.once(self.tower.folder, partial(QueryEncoder, self.tower)) if self.tower else None
 
     @torch.no_grad()
     def images(self, pictures: Pictures) -> Vectors:

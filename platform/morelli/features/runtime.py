@@ -47,6 +47,13 @@ class Encoder(Protocol):
         """A module that gives the features, and then any tapped tokens. Its `network` may run at a lower precision."""
 
 
+def cpu_has_bf16() -> bool:
+    """Native bf16. PyTorch emulates it elsewhere, many times slower than fp32."""
+    import torch
+
+    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
 def as_features(rows: Sequence[bytes | memoryview]) -> Features:
     return np.frombuffer(bytearray().join(rows), dtype=np.float16).reshape(len(rows), -1)
 

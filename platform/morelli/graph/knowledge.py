@@ -1,7 +1,7 @@
 """The knowledge graph of section 3.2 of "Context-Aware Embeddings for Automatic Art Analysis".
 
-It holds training works only. Each is linked to its labels, its material, its support and the keywords of its title,
-and each author to a school.
+The one that a model learns from holds training works only. Each is linked to its labels, its material, its support and
+the keywords of its title, and each author to a school.
 """
 
 import re
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from morelli.collection.collection import Collection, column
+from morelli.collection.works import Split
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -63,8 +64,8 @@ class Graph:
         return Data(edge_index=edge_index, num_nodes=len(self.nodes), kind=kinds, name=names)
 
 
-def build_graph(collection: Collection, only_public: bool = False) -> Graph:
-    works = collection.works("train")
+def build_graph(collection: Collection, only_public: bool = False, split: Split | None = "train") -> Graph:
+    works = collection.works(split)
     index = {("work", id): at for at, id in enumerate(column(works, "id"))}
     links = dict.fromkeys(
         _links(works, collection.public_attributes if only_public else collection.manifest.attributes)

@@ -31,11 +31,14 @@ class Prediction(Record):
     error: str | None = None  # why there are no predictions
 
 
+def guesses(names: Sequence[str], known: int, best: Sequence[int], probabilities: Sequence[float]) -> list[Guess]:
+    """The first `known` names are labels, and any other is "none of them"."""
+    pairs = zip(best, probabilities, strict=True)
+    return [Guess(label=names[at], probability=round(value, 4), known=at < known) for at, value in pairs]
+
+
 def ranked(
     names: Sequence[str], probabilities: NDArray[np.floating], known: int, top: int | None = None
 ) -> list[Guess]:
-    """The most probable first. The first `known` names are labels, and any other is "none of them"."""
-    return [
-        Guess(label=names[at], probability=round(float(probabilities[at]), 4), known=at < known)
-        for at in np.argsort(-probabilities, kind="stable")[:top].tolist()
-    ]
+    best = np.argsort(-probabilities, kind="stable")[:top]
+    return guesses(names, known, best.tolist(), probabilities[best].tolist())

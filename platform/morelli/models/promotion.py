@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from pydantic import Field
+
 from morelli.collection.collection import Collection
 from morelli.errors import MorelliError
 from morelli.models.media.versions import MediaVersion
@@ -30,15 +32,15 @@ def all_versions(collection: Collection) -> list[AnyVersion]:
 class Promotion(Record):
     reference: str
     by_build: bool  # and not the user's own choice
-    replaced: dict[str, str | None] = {}  # what answered before, for each thing that it took over
+    replaced: dict[str, str | None] = Field({})  # what answered before, for each thing that it took over
 
 
 class Serving(Manifest):
-    classifiers: dict[str, str] = {}  # attribute to MODEL@VERSION
+    classifiers: dict[str, str] = Field({})  # attribute to MODEL@VERSION
     media: str | None = None
     retrieval: str | None = None
     index: int | None = None  # made by that retrieval model
-    promoted: list[Promotion] = []  # in order
+    promoted: list[Promotion] = Field([])  # in order
 
     @classmethod
     def of(cls, collection: Collection) -> "Serving":

@@ -54,7 +54,7 @@ class Settings(Record):
 
     @property
     def searchable(self) -> set[str]:
-        """The settings that change neither a run's data nor its measure, so that a sweep's trials can differ in them."""
+        """The settings that a sweep's trials can differ in, since they change neither the data nor the measure."""
         unused = set() if self.train_blocks else {"backbone_learning_rate"}
         return Settings.model_fields.keys() - {"backbone", "taps", "train_blocks", *unused}
 

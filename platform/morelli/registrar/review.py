@@ -50,10 +50,11 @@ class Review:
 
     def predictions(self) -> list[Prediction]:
         """The ranked answers for each work's main image, whatever their probability."""
-        ranked = {
-            name: guesses(o.classes, o.best[:, : self.top].tolist(), o.probabilities[:, : self.top].tolist())
-            for name, o in self.opinions.items()
-        }
+        ranked = {}
+        for name, opinion in self.opinions.items():
+            names, known = opinion.classes.names, len(opinion.classes.known)
+            rows = (part[:, : self.top].tolist() for part in (opinion.best, opinion.probabilities))
+            ranked[name] = [guesses(names, known, *row) for row in zip(*rows, strict=True)]
         versions = {name: opinion.reference for name, opinion in self.opinions.items()}
         return [
             Prediction(image=image, predictions={name: rows[at] for name, rows in ranked.items()}, versions=versions)

@@ -22,14 +22,14 @@ def data_uri(data: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def _rendered(figure: Figure) -> str:
+def rendered(figure: Figure) -> str:
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # a script that the font lacks; tables show it
         figure.savefig(file, format="png", dpi=110)
     return data_uri(file.getvalue(), "png")
 
 
-def _short(label: str) -> str:
+def short(label: str) -> str:
     return (label if len(label) <= 26 else f"{label[:25]}…").replace("$", r"\$")  # or it would be set as mathematics
 
 
@@ -49,11 +49,11 @@ def confusion(counts: Labels | Floats, names: Sequence[str]) -> str:
             fontsize=7 if len(names) > 8 else 10,
             color=colour,
         )
-    labels = list(map(_short, names))
+    labels = list(map(short, names))
     axes.set_xticks(range(len(names)), labels, rotation=50, ha="right", rotation_mode="anchor", fontsize=8)
     axes.set_yticks(range(len(names)), labels, fontsize=8)
     axes.set(xlabel="predicted", ylabel="in the catalog")
-    return _rendered(figure)
+    return rendered(figure)
 
 
 def calibration(confidence: Floats, right: NDArray[np.bool_]) -> str:
@@ -68,7 +68,7 @@ def calibration(confidence: Floats, right: NDArray[np.bool_]) -> str:
     axes.scatter(points[:, 0], points[:, 1], s=10 + 300 * points[:, 2] / len(bins), color=INK, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="stated probability", ylabel="share that is right")
     axes.spines[["top", "right"]].set_visible(False)
-    return _rendered(figure)
+    return rendered(figure)
 
 
 def maps(layouts: Mapping[str, Floats], labels: Sequence[str | None], ordered: bool) -> str:
@@ -87,5 +87,5 @@ def maps(layouts: Mapping[str, Floats], labels: Sequence[str | None], ordered: b
         axes.set_title(name, fontsize=10)
         axes.set_axis_off()
     handles = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette]
-    figure.legend(handles, list(map(_short, common)), loc="outside right center", frameon=False, fontsize=8)
-    return _rendered(figure)
+    figure.legend(handles, list(map(short, common)), loc="outside right center", frameon=False, fontsize=8)
+    return rendered(figure)

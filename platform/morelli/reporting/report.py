@@ -17,6 +17,7 @@ from morelli.reporting.pages import page_file, write_page
 from morelli.reporting.people import score_answers
 from morelli.reporting.search import search_section
 from morelli.reporting.sections import attribute_section, embedding_section
+from morelli.reporting.sweeps import sweep_sections
 from morelli.store.files import StoreRoot
 from morelli.store.manifest import Record
 
@@ -61,6 +62,7 @@ def report(
         media=media_section(versions.media, name) if versions.media else None,
         quizzes=quizzes,
         search=search_section(retrieval, name) if retrieval else None,
+        sweeps=sweep_sections(opened),
         paper=paper,
         is_semart=is_semart,
         is_reduced=is_semart and max(column(opened.views, "_width")) <= 256,

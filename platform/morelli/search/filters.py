@@ -27,14 +27,30 @@ class Filters:
     since: int | None = None
     until: int | None = None
 
+    def check(self, collection: Collection) -> None:
+        fields = [name for name in collection.public_fields if name not in ("image", "description")]
+        if unknown := [name for name in self.where if field_name(name) not in fields]:
+            raise MorelliError(f"Cannot filter by {unknown[0][:100]!r}. The published fields are: {', '.join(fields)}.")
+        if self.since is not None and self.until is not None and self.since > self.until:
+            raise MorelliError(f"The range of years is empty: {self.since} is after {self.until}.")
+
+
+def wanted_from(pairs: Iterable[str]) -> Wanted:
+    wanted: dict[str, list[str]] = {}
+    for name, equals, value in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise MorelliError(f"Cannot filter by {name[:100]!r}: write FIELD=VALUE, such as school=Dutch.")
+        wanted.setdefault(name, []).append(value)
+    return wanted
+
 
 class Sieve:
     def __init__(self, collection: Collection) -> None:
-        self.views = collection.views
-        self.fields = [name for name in collection.public_fields if name not in ("image", "description")]
+        self.collection, self.views = collection, collection.views
         self._encoded: dict[str, tuple[dict[str, list[int]], pa.DictionaryArray]] = {}
 
     def allowed(self, filters: Filters, notes: list[str]) -> Mask:
+        filters.check(self.collection)
         mask = np.ones(len(self.views), np.bool_)
         for name, values in filters.where.items():
             mask &= self._having(
@@ -47,8 +63,6 @@ class Sieve:
         return mask
 
     def _having(self, name: str, values: list[str], notes: list[str]) -> Mask:
-        if name not in self.fields:
-            raise MorelliError(f"Cannot filter by {name!r}. The published fields are: {', '.join(self.fields)}.")
         if name not in self._encoded:
             encoded = pc.dictionary_encode(self.views[name].fill_null("").combine_chunks())
             codes_of: dict[str, list[int]] = {}
@@ -56,15 +70,13 @@ class Sieve:
                 codes_of.setdefault(label_key(label), []).append(code)
             self._encoded[name] = codes_of, encoded
         codes_of, encoded = self._encoded[name]
-        for value in values:
-            if label_key(value) not in codes_of:
-                notes.append(f"No work has the {name} {value!r}.{_hint(value, encoded.dictionary.to_pylist())}")
+        for value in (value for value in values if label_key(value) not in codes_of):
+            hint = "" if notes else _hint(value, encoded.dictionary.to_pylist())  # it reads every label, so only once
+            notes.append(f"No work has the {name} {value!r}.{hint}")
         return np.isin(encoded.indices, [code for value in values for code in codes_of.get(label_key(value), ())])
 
     def _dated(self, since: int | None, until: int | None, notes: list[str]) -> Mask:
         """Works whose years overlap the range."""
-        if since is not None and until is not None and since > until:
-            raise MorelliError(f"The range of years is empty: {since} is after {until}.")
         first, last = self._years
         if undated := int((np.isnan(first) & (self.views["_view"].to_numpy() == 0)).sum()):
             notes.append(f"{undated:,} works have no date that could be read, and are left out.")

@@ -56,6 +56,11 @@ class Searcher:
     def texts(self) -> VectorIndex:
         return load_vectors(self.index.folder / "texts")
 
+    def loaded(self) -> "Searcher":
+        """With all that a first query would load."""
+        _ = self.keywords, self.texts, self.label_columns
+        return self
+
     def by_text(self, text: str, vector: Vectors, k: int, filters: Filters, keywords: bool = True) -> Results:
         allowed, notes = self._allowed(k, filters)
         query = vector / max(float(np.linalg.norm(vector)), 1e-12)

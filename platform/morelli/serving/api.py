@@ -1,86 +1,90 @@
-"""The HTTP API, as a plain FastAPI application around a function that classifies."""
+"""The HTTP API and the page, as a plain FastAPI application."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from typing import Annotated
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
 
-from fastapi import FastAPI, Query, Request
+import prometheus_client
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
-from starlette.datastructures import UploadFile
+from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.formparsers import MultiPartException, MultiPartParser
 
-from morelli.collection.images import clean_image
-from morelli.errors import ImageError, ImageTooLarge
-from morelli.models.answers import TOP, Prediction
+from morelli.errors import MorelliError, NotFound, Unavailable
+from morelli.serving import image_routes, work_routes
+from morelli.serving.access import Access
+from morelli.serving.front import MOST_PENDING, Front, Metrics, refusal
+from morelli.serving.gateway import Gateway
+from morelli.serving.schemas import Error, Health
 
-MAX_BODY_BYTES = 256 * 2**20
-MOST_DECODERS = 2  # each may hold a large scan
-_HOW = "Send the image as the request's body, or as the multipart field `file`."
+PAGE = Path(__file__).with_name("page")
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'self'",
+    "Cache-Control": "no-cache",
+}
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Error, "description": description}
+    for status, description in {
+        400: "The image, the query or a filter cannot be used.",
+        401: "The API key is missing or wrong.",
+        403: "The server answers only its own machine.",
+        404: "There is no such collection, work, model or index.",
+        413: "The image is past a limit.",
+        422: "A parameter is missing, or past its limit.",
+        503: "The server is busy. Retry-After says how long to wait.",
+    }.items()
+}
 
 
-def create_api(
-    collection: str, versions: Mapping[str, str], classify: Callable[[bytes, int], Awaitable[Prediction]]
-) -> FastAPI:
-    api = FastAPI(title="Morelli", docs_url=None, redoc_url=None)  # their pages load scripts from a CDN
-    decoders = asyncio.Semaphore(MOST_DECODERS)
+def create_api(gateway: Gateway, access: Access, most_pending: int = MOST_PENDING) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with gateway.following():
+            yield
 
-    @api.get("/")
-    @api.get("/healthz")
-    async def health() -> dict[str, object]:
-        return {"status": "ok", "collection": collection, "versions": versions}
+    about = {
+        "title": "Morelli",
+        "version": version("morelli"),
+        "summary": "An art collection's classifiers and search.",
+    }
+    api: FastAPI = FastAPIOffline(lifespan=lifespan, redoc_url=None, redirect_slashes=False, **about)
+    api.state.gateway, metrics = gateway, Metrics()
+    api.add_middleware(Front, access=access, metrics=metrics, log=gateway.log, most_pending=most_pending)
+    key = [Depends(HTTPBearer(auto_error=False))] if access.key_hash else []  # for the docs; Front checks it
+    for routes in (image_routes, work_routes):
+        api.include_router(routes.router, responses=_REFUSALS, dependencies=key)
+    api.mount("/page", StaticFiles(directory=PAGE))
+    for kind in (HTTPException, RequestValidationError, MorelliError):
+        api.add_exception_handler(kind, _refuse)
 
-    @api.post("/v1/classify", response_model_exclude={"error"})
-    async def classify_image(request: Request, top: Annotated[int, Query(ge=1)] = TOP) -> Prediction:
-        """The attributes of the image in the body, or in the multipart field `file`."""
-        name, data = await _uploaded(request)
-        try:
-            async with decoders:
-                image = await asyncio.to_thread(clean_image, data)
-        except ImageError as error:
-            raise HTTPException(
-                413 if isinstance(error, ImageTooLarge) else 400, f"{name or 'The body'}: {error}."
-            ) from None
-        return (await classify(image.jpeg, top)).model_copy(update={"image": name})
+    @api.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(PAGE / "index.html", headers=_PAGE_HEADERS)
 
-    @api.exception_handler(HTTPException)
-    async def refuse(_: Request, error: HTTPException) -> JSONResponse:
-        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    @api.get("/healthz", tags=["server"], responses={503: _REFUSALS[503]})
+    async def health() -> Health:
+        """Readiness: the models are loaded. It needs no key."""
+        if not gateway.editions:
+            raise Unavailable("No collection is loaded.")
+        return Health()
 
-    @api.exception_handler(RequestValidationError)
-    async def refuse_parameter(_: Request, error: RequestValidationError) -> JSONResponse:
-        first = error.errors()[0]
-        return JSONResponse({"error": f"{first['loc'][-1]}: {first['msg']}."}, 422)
+    @api.get("/metrics", tags=["server"], response_class=PlainTextResponse, dependencies=key)
+    async def prometheus() -> bytes:
+        """For Prometheus."""
+        return prometheus_client.generate_latest(metrics.registry)
 
     return api
 
 
-async def _uploaded(request: Request) -> tuple[str | None, bytes]:
-    """The file's name, if it has one, and its content."""
-    if not request.headers.get("content-type", "").lower().startswith("multipart/"):
-        if data := b"".join([chunk async for chunk in _bounded(request)]):
-            return None, data
-        raise HTTPException(400, f"The body is empty. {_HOW}")
-    try:
-        form = await MultiPartParser(request.headers, _bounded(request), max_files=1).parse()
-    except (MultiPartException, ValueError) as error:
-        raise HTTPException(400, f"The multipart body cannot be read: {error}") from None
-    try:
-        file = form.get("file")
-        if not isinstance(file, UploadFile):
-            raise HTTPException(400, f"The form has no file. {_HOW}")
-        return file.filename, await file.read()
-    finally:
-        await form.close()
-
-
-async def _bounded(request: Request) -> AsyncGenerator[bytes, None]:
-    too_large = HTTPException(413, f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MiB.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    size = 0
-    async for chunk in request.stream():
-        if (size := size + len(chunk)) > MAX_BODY_BYTES:
-            raise too_large
-        yield chunk
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(error.status_code, error.detail, dict(error.headers or {}))
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return refusal(422, f"{first['loc'][-1]}: {first['msg']}.")
+    return refusal(404 if isinstance(error, NotFound) else 503 if isinstance(error, Unavailable) else 400, str(error))

@@ -1,14 +1,14 @@
 """`serve`: starting and stopping the Serve application."""
 
-import os
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from morelli import cluster
-from morelli.collection.collection import Collection
+from morelli.collection.collection import Collection, collection_names
 from morelli.errors import MorelliError
-from morelli.models.promotion import answering
-from morelli.store.files import StoreRoot
+from morelli.serving.access import Access
+from morelli.store.files import Store, StoreRoot
 
 APPLICATION = "morelli"
 
@@ -16,35 +16,61 @@ APPLICATION = "morelli"
 @dataclass(frozen=True)
 class Server:
     url: str
+    _handle: Any = field(repr=False)
+
+    def log(self) -> list[str]:
+        """The lines since the last call: one for each request, and for each change in what is served."""
+        from ray.exceptions import RayActorError
+
+        try:
+            return list(self._handle.new_lines.remote().result())
+        except RayActorError:
+            return ["The API is starting again."]
 
     def stop(self) -> None:
         import ray.serve
 
-        ray.serve.delete(APPLICATION)
-        if not ray.serve.status().applications:  # a shared cluster may serve others
+        if ray.serve.status().applications.keys() - {APPLICATION}:  # a shared cluster may serve others
+            ray.serve.delete(APPLICATION)
+        else:
             ray.serve.shutdown()
 
 
 def serve(
-    *, collection: str | None = None, store: StoreRoot = None, host: str = "127.0.0.1", port: int = 8000
+    *,
+    collection: str | None = None,
+    store: StoreRoot = None,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    api_key: str | None = None,
+    public: bool = False,
+    device: cluster.Device = "auto",
 ) -> Server:
-    """Serve a collection's promoted models in the background, and return once they answer."""
-    opened = Collection.open(collection, store)
-    answering(opened)  # refuse before Ray starts
-    check_address(host, port)
+    """Serve one collection, or all, in the background, and return once they answer."""
+    root = Store.at(store)
+    Collection.open(collection or next(iter(collection_names(root)), None), root.uri)  # refuse before Ray starts
+    check_address(host, port, Access.of(api_key, public))
     cluster.connect()
     import ray.serve
 
     from morelli.serving.deployment import application
 
-    app = application({"collection": opened.name, "store": opened.store.uri})
-    logging_config = {"log_level": "INFO" if os.environ.get("MORELLI_VERBOSE") else "ERROR"}
-    ray.serve.start(http_options={"host": host, "port": port}, proxy_location="HeadOnly", logging_config=logging_config)
-    ray.serve.run(app, name=APPLICATION, logging_config=logging_config)
-    return Server(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+    cluster.quieten()
+    app = application({"collection": collection, "store": root.uri, "public": public, "device": device}, api_key)
+    logs = {"log_level": "INFO" if cluster.is_verbose() else "ERROR", "enable_access_log": False}
+    ray.serve.start(http_options={"host": host, "port": port}, proxy_location="HeadOnly", logging_config=logs)
+    server = Server(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", None)
+    try:
+        return Server(server.url, ray.serve.run(app, name=APPLICATION))
+    except BaseException as error:
+        server.stop()  # or it would go on trying, on a cluster that outlives this process
+        if isinstance(error, RuntimeError):
+            raise MorelliError(f"The server did not start: {str(error).strip().splitlines()[-1]}") from error
+        raise
 
 
-def check_address(host: str, port: int) -> None:
+def check_address(host: str, port: int, access: Access) -> None:
+    access.check_host(host)
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except (OSError, OverflowError) as error:

@@ -38,7 +38,8 @@ class Lease(Manifest):
             return time.time() - self.renewed < SECONDS_TO_EXPIRE
         try:
             process = psutil.Process(self.process)
-            return abs(process.create_time() - self.process_began) < 60 and process.status() != psutil.STATUS_ZOMBIE
+            is_the_same = abs(process.create_time() - self.process_began) < 60  # and not one that has its id now
+            return bool(is_the_same and process.status() != psutil.STATUS_ZOMBIE)
         except psutil.NoSuchProcess:
             return False
 

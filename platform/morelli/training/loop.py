@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from morelli.features.precision import cpu_has_bf16
+from morelli.features.runtime import cpu_has_bf16
 from morelli.models.network import BatchDropout, Network
 from morelli.models.settings import Settings
 from morelli.training.batches import Batch, Loader

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
+from pydantic import Field
+
 from morelli.collection.collection import Collection
 from morelli.store.files import Store
 from morelli.store.manifest import Record
@@ -20,7 +22,7 @@ class Trial(Record):
     state: Literal["running", "finished", "stopped", "diverged", "failed"] = "running"
     epochs: int = 0
     score: float | None = None  # on validation, at its best epoch
-    parts: dict[str, float] = {}
+    parts: dict[str, float] = Field({})
     error: str | None = None
 
     @property
@@ -31,7 +33,7 @@ class Trial(Record):
 class Sweep(RunManifest):
     measure: str
     space: dict[str, str]  # each setting's distribution, in Optuna's JSON
-    trials: list[Trial] = []
+    trials: list[Trial] = Field([])
     version: int | None = None  # made of the best trial
     outcome: str | None = None  # whether that was promoted, and why
 

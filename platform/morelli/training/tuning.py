@@ -145,7 +145,11 @@ class _Scheduler(ASHAScheduler):
 
     def __init__(self, explorer: Explorer, epochs: int) -> None:
         first_rung = max(1, min(FIRST_RUNG, epochs // 3))
-        options = {"max_t": max(first_rung, epochs - 1), "grace_period": first_rung, "stop_last_trials": False}
+        options: dict[str, Any] = {
+            "max_t": max(first_rung, epochs - 1),
+            "grace_period": first_rung,
+            "stop_last_trials": False,
+        }
         super().__init__("epoch", "validation_score", "max", reduction_factor=3, **options)
         self.stopped: set[int] = set()
         for ended in (trial for trial in explorer.sweep.trials if trial.has_ended):  # so a resume keeps its standards

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from morelli.collection.labels import Classes
 from morelli.models.retrieval.agreement import Belief
@@ -22,7 +23,7 @@ _WORDS: dict[str, Any] = {"token_pattern": r"\b[^\W\d_]{2,}\b", "strip_accents":
 class Words(Record):
     """One field's tf-idf."""
 
-    idf: dict[str, float] = {}
+    idf: dict[str, float] = Field({})
 
     @classmethod
     def fit(cls, texts: Sequence[str], min_count: int) -> "Words":
@@ -54,8 +55,8 @@ class Vocabulary(Manifest):
 
     title: Words = Words()
     description: Words = Words()
-    attributes: list[Classes] = []
-    beliefs: list[Belief] = []  # the classes that a classifier is asked about
+    attributes: list[Classes] = Field([])
+    beliefs: list[Belief] = Field([])  # the classes that a classifier is asked about
 
     @property
     def sizes(self) -> tuple[int, int, int]:

@@ -1,0 +1,102 @@
+"""Real Ray nodes and a real S3 server, on loopback."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import requests
+
+from helpers import ROOT, free_port, wait_until
+
+
+def kill_tree(pid):
+    root = psutil.Process(pid)
+    for process in [root, *root.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def processes_named(root, title):
+    """Among a node's own processes, those whose title has these words."""
+    found = []
+    for process in psutil.Process(root.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] if title in " ".join(process.cmdline()[:1]) else []
+    return found
+
+
+def submit(*arguments):
+    done = subprocess.run(["ray", "job", "submit", *arguments], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+class Nodes(ExitStack):
+    """A plain `ray start --head` in the repository root, and any further nodes."""
+
+    def __init__(self, cpus, **environment):
+        super().__init__()
+        folder, port, dashboard = (
+            self.enter_context(tempfile.TemporaryDirectory(prefix="ray")),
+            free_port(),
+            free_port(),
+        )
+        (Path(folder) / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")  # or the head probes for a cloud
+        hub = os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
+        self.environment = os.environ | {"HOME": folder, "HF_HOME": hub} | environment
+        self.addresses = {"RAY_ADDRESS": f"127.0.0.1:{port}", "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}"}
+        self.head = self._start(
+            cpus, "--head", f"--temp-dir={folder}", f"--port={port}", f"--dashboard-port={dashboard}"
+        )
+        wait_until(lambda: (Path(folder) / "ray_current_cluster").exists(), seconds=120)
+
+    def add(self, cpus):
+        return self._start(cpus, f"--address={self.addresses['RAY_ADDRESS']}")
+
+    def _start(self, cpus, *arguments):
+        ports = ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
+        resources = [f"--num-cpus={cpus}", "--num-gpus=0", f"--object-store-memory={2**29}"]
+        command = ["ray", "start", "--block", *arguments, *ports, *resources]
+        node = subprocess.Popen(command, cwd=ROOT, env=self.environment, stdout=subprocess.DEVNULL)
+        self.callback(node.wait, 60)
+        self.callback(node.send_signal, signal.SIGINT)  # SIGTERM would wait half a minute to drain
+        return node
+
+
+class S3:
+    def __init__(self, folder):
+        self.folder, self.port = folder, 20_000 + free_port() % 2_000  # SeaweedFS also takes its ports + 10,000
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.settings = {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummydummy",
+        }
+
+    def start(self):
+        def answers():
+            with suppress(requests.ConnectionError):
+                return requests.get(self.url).status_code
+
+        self.server = subprocess.Popen(
+            [ROOT / "infra/local-s3", self.folder, str(self.port)], stdout=subprocess.DEVNULL
+        )
+        wait_until(answers, 90)
+
+    def stop(self):
+        self.server.kill()
+        self.server.wait()
+
+
+@contextmanager
+def local_s3(folder):
+    s3 = S3(folder)
+    try:
+        s3.start()
+        yield s3
+    finally:
+        s3.stop()
