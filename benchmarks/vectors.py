@@ -1,7 +1,5 @@
 """The approximate index against exact search, on a million vectors that are spread like a collection's own.
 
-    python benchmarks/vectors.py [--collection NAME] [--size 1000000]
-
 The collection needs an index. Each made-up vector is one of its image vectors, moved towards one of that one's 50
 nearest neighbours, plus noise with the covariance of such differences, as large as the gap to a nearest neighbour.
 Queries are the collection's validation images, which seed no vector, their descriptions, and their titles, read as
@@ -9,7 +7,6 @@ short queries. Both sides answer one query at a time, with all cores. Memory is 
 the saved index and answers the same queries.
 """
 
-import argparse
 import multiprocessing
 import tempfile
 import time
@@ -18,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from table import Inputs, Row
 
 from morelli.search import vectors
 from morelli.search.vectors import Approximate, Rows, Vectors, best, load_vectors
@@ -27,20 +25,23 @@ QUERIES, K, NEIGHBOURS = 100, 10, 50
 Results = dict[tuple[str, str], tuple[list[Rows], float]]
 
 
-def real_vectors(name: str | None) -> tuple[Vectors, dict[str, Vectors], list[Vectors]]:
+def real_vectors(name: str) -> tuple[Vectors, dict[str, Vectors], list[Vectors]]:
     from morelli.collection.collection import Collection, column
+    from morelli.features.retriever import Retriever
     from morelli.models.retrieval.texts import texts_of
     from morelli.search.searcher import Searcher
+    from morelli.search.stored import StoredIndex
 
-    searcher = Searcher(Collection.open(name))
+    searcher = Searcher(StoredIndex.served(Collection.open(name)))
+    retriever = Retriever(searcher.version)
     views, images = searcher.collection.views, searcher.images.take(searcher.slots["images"])
     is_query = np.array(column(views, "split")) == "val"
     queries = {"images": images[is_query][:QUERIES]}
     for field in ("description", "title"):
         if texts := list(filter(None, column(views.filter(is_query), field)))[:QUERIES]:
-            queries[f"{field}s"] = np.stack([searcher.retriever.query(text) for text in texts])
+            queries[f"{field}s"] = retriever.queries(texts)
     others = texts_of(views.filter(~is_query), ())
-    return images[~is_query], queries, searcher.retriever.sample_queries(others)
+    return images[~is_query], queries, retriever.sample_queries(others)
 
 
 def spread_like(seeds: Vectors, size: int) -> Iterator[Vectors]:
@@ -71,23 +72,18 @@ def approximate(folder: str, queries: dict[str, Vectors], masks: dict[str, NDArr
     return results, int(peak) * 1024 / 1e9
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--collection")
-    parser.add_argument("--size", type=int, default=1_000_000)
-    arguments = parser.parse_args()
-    seeds, queries, known_queries = real_vectors(arguments.collection)
-    everything = np.concatenate(list(spread_like(seeds, arguments.size)))
-    share = np.random.default_rng(0).random(arguments.size)
+def compare(seeds: Vectors, queries: dict[str, Vectors], known_queries: list[Vectors], size: int) -> Row:
+    everything = np.concatenate(list(spread_like(seeds, size)))
+    share = np.random.default_rng(0).random(size)
     topic = everything @ queries["images"][0]  # a filter such as a school keeps works that resemble each other
     masks = {"all": share < 1, "10% at random": share < 0.1, "1% at random": share < 0.01}
     masks |= {f"{part}% that are alike": topic > np.percentile(topic, 100 - part) for part in (10, 1)}
 
     started = time.perf_counter()
-    index = Approximate.trained(everything[: vectors.TRAINING_ROWS], arguments.size, known_queries)
-    for start in range(0, arguments.size, vectors.CHUNK):
+    index = Approximate.trained(everything[: vectors.TRAINING_ROWS], size, known_queries)
+    for start in range(0, size, vectors.CHUNK):
         index.add(everything[start : start + vectors.CHUNK])
-    print(f"{arguments.size:,} vectors of {seeds.shape[1]:,} numbers, built in {time.perf_counter() - started:.0f} s")
+    print(f"{size:,} vectors of {seeds.shape[1]:,} numbers, built in {time.perf_counter() - started:.0f} s")
     with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as pool:
         index.save(Store(folder))
         results, memory = pool.apply(approximate, (folder, queries, masks))
@@ -103,14 +99,19 @@ def main() -> None:
         f"approximate: {memory:.2f} GB"
     )
     print("\n| queries | the filter keeps | recall@10 | ms | times as fast |\n| --- | --- | --- | --- | --- |")
+    recalls = []
     for kind, some in queries.items():
         scores = some @ everything.T
         for kept, mask in masks.items():
             (found, seconds), rows = results[kind, kept], np.flatnonzero(mask)
             truths = [best(rows, row[rows], K)[0] for row in scores]
             recall = np.mean([np.isin(truth, answer).mean() for truth, answer in zip(truths, found, strict=True)])
+            recalls += [recall] if kept == "all" else []
             print(f"| {kind} | {kept} | {recall:.3f} | {1000 * seconds:.1f} | {exact_seconds / seconds:.0f} |")
+    seconds = float(np.mean([results[kind, "all"][1] for kind in queries]))
+    return Row("search", f"{size:,} works", exact_seconds, seconds, remark=f", at recall {min(recalls):.3f} or more")
 
 
-if __name__ == "__main__":
-    main()
+def rows(inputs: Inputs) -> Iterator[Row]:
+    real = real_vectors(inputs.collection)
+    return (compare(*real, size) for size in (100_000, 1_000_000))

@@ -79,11 +79,20 @@ def connect() -> None:
     level = logging.INFO if verbose else logging.CRITICAL  # a failure is raised, and need not be logged as well
     if not ray.is_initialized():
         options: dict[str, Any] = {"log_to_driver": verbose, "logging_level": level}
+        _divert_rays_notices(verbose)
         try:
             with nullcontext() if verbose else _muted():
                 ray.init(**options) if is_named() else loopback.start_cluster(options)
         except (ConnectionError, ray.exceptions.AuthenticationError) as error:
             raise MorelliError(f"Cannot reach the Ray cluster (see RAY_ADDRESS): {error}") from error
+
+
+def _divert_rays_notices(verbose: bool) -> None:
+    """Ray tells of a lost worker on standard output, whatever its settings, and that is where the JSON goes."""
+    from ray._private import worker
+
+    printing = worker.print_worker_logs
+    worker.print_worker_logs = lambda data, *_, **__: printing(data, sys.stderr) if verbose else None  # type: ignore[assignment]
 
 
 def quieten() -> None:

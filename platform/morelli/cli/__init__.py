@@ -1,5 +1,7 @@
 """The `morelli` command: arguments in, a library call, output out."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -8,6 +10,9 @@ from morelli.errors import MorelliError
 
 def main(*arguments: str) -> None:
     """Run a command. A job passes the first arguments, and the command line gives the rest."""
+    # Collecting cycles among the objects of PyTorch and Ray, on import and on exit, is a third of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from morelli.cli.commands import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):

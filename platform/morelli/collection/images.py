@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+import pic_scale
 from PIL import BmpImagePlugin, ExifTags, Image, ImageCms, ImageFile, Jpeg2KImagePlugin, JpegImagePlugin
 
 from morelli.errors import ImageError, ImageTooLarge
 
-DECODER_VERSION = 1  # raise it when the same file gives other pixels; ingest then reads the originals again
+DECODER_VERSION = 2  # raise it when the same file gives other pixels; ingest then reads the originals again
 SHORT_SIDE = 256
 LONG_SIDE = 1024
 VIEWING_ZOOM = 4
@@ -140,7 +141,13 @@ def _shrink_with_pillow(image: Image.Image, zoom: int) -> _Shrunk:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     elif image.mode in ("1", "P", "PA"):  # modes that do not resize smoothly
         image = image.convert("L" if image.mode == "1" else "RGBA")
-    return _Shrunk(image.resize(target, Image.Resampling.BICUBIC, reducing_gap=3), size, profile, orientation)
+    return _Shrunk(_resized(image, target), size, profile, orientation)
+
+
+def _resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    if image.mode == "RGB" and image.size != size and min(size) >= 8:  # Pillow would take as long as the decoding did
+        return pic_scale.resize(image, size, pic_scale.Resampling.BICUBIC)
+    return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
 
 
 def _load_lower_resolution(image: Jpeg2KImagePlugin.Jpeg2KImageFile, halvings: int) -> Image.Image:

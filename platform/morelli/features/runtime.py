@@ -125,11 +125,15 @@ class TorchRuntime(Runtime):
     def __init__(self, encoder: Encoder, precision: Precision, threads: int, gpu: bool, batch_size: int) -> None:
         import torch
 
+        from morelli.models.siglip import pack_weights
+
         super().__init__(encoder, threads, _torch_pool(threads, 1))
         self.device, self.batch_size = "cuda" if gpu else "cpu", batch_size
         self.module = encoder.load()
         self.module.network.to(torch.bfloat16 if precision == "bf16" else torch.float32)
         self.module.to(self.device)
+        if precision == "bf16" and not gpu and cpu_has_bf16():
+            pack_weights(self.module)
 
     @cached_property
     def _wide_pool(self) -> ThreadPoolExecutor:

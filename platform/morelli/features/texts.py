@@ -47,11 +47,7 @@ class _Passages:
 
 def passages_of(tower: StoredTextTower, texts: Sequence[str | None]) -> list[list[bytes]]:
     """Each text in as few passages as fit the tower, cut between sentences where they allow."""
-
-    def length(text: str) -> int:
-        return len(tower.tokenizer.encode(text.lower(), add_special_tokens=False))
-
-    splitter = TextSplitter.from_callback(length, tower.tokens - 1)  # and the end mark
+    splitter = TextSplitter.from_callback(lambda text: len(tower.tokenize(text)) - 1, tower.tokens - 1)  # the end mark
     return [[part.lower().encode() for part in splitter.chunks(" ".join((text or "").split()))] for text in texts]
 
 

@@ -5,7 +5,7 @@ to fetch the default backbone, and not to run it.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -103,3 +103,20 @@ class TextTower(nn.Module):
         hidden = self.encoder(tokens.to(self.head.weight.dtype) + self.embeddings.position_embedding.weight)
         pooled: Tensor = self.head(self.final_layer_norm(hidden[-1][:, -1]))
         return pooled.float()
+
+
+class _PackedLinear(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.packed, self.bias = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 128), linear.bias
+
+    def forward(self, tokens: Tensor) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(tokens, self.packed, self.bias, "none", [], "")
+
+
+def pack_weights(network: nn.Module) -> None:
+    """For bf16 inference on a CPU, where oneDNN would otherwise lay out each matrix anew for each image or query."""
+    for block in (module for module in list(network.modules()) if isinstance(module, _Block)):
+        for layers in (block.self_attn, block.mlp):
+            for name, layer in layers.named_children():
+                setattr(layers, name, _PackedLinear(cast(nn.Linear, layer)))

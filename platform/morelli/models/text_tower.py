@@ -8,9 +8,11 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+import sentencepiece
 import tokenizers
 from numpy.typing import NDArray
 
@@ -24,6 +26,7 @@ from morelli.store.tensors import WEIGHTS_FILE, read_weights, weights_bytes
 if TYPE_CHECKING:
     from morelli.models.backbones import TextNetwork
 
+SENTENCEPIECE_FILE = "tokenizer.model"
 TOWER_FILE = "text-tower.json"  # in the folder of the backbone that it belongs to
 
 
@@ -53,8 +56,13 @@ class StoredTextTower:
         return int(self.manifest.config["max_position_embeddings"])
 
     @cached_property
-    def tokenizer(self) -> tokenizers.Tokenizer:
-        return tokenizers.Tokenizer.from_buffer((self.folder / "tokenizer.json").read())
+    def tokenize(self) -> Callable[[str], list[int]]:
+        """From a text to its tokens, with the end mark. The tower was trained on lower case."""
+        if model := (self.folder / SENTENCEPIECE_FILE).read_if_there():  # it loads in a fortieth of the time
+            pieces = sentencepiece.SentencePieceProcessor(model_proto=model, add_eos=True)
+            return lambda text: list(pieces.encode(text.lower()))
+        tokenizer = tokenizers.Tokenizer.from_buffer((self.folder / "tokenizer.json").read())
+        return lambda text: list(tokenizer.encode(text.lower()).ids)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.store, self.manifest)  # a worker reads the tokenizer for itself
@@ -65,9 +73,8 @@ class StoredTextTower:
     def reader(self) -> Callable[[bytes], NDArray[np.float16]]:
         table = np.frombuffer((self.folder / "tokens.float16").mapped(), np.float16)
         table = table.reshape(-1, self.manifest.config["hidden_size"])
-        tokenizer, padding = self.tokenizer, [self.manifest.pad] * self.tokens
-        # It was trained on lower-case text, padded to the full length.
-        return lambda passage: table[(tokenizer.encode(passage.decode().lower()).ids + padding)[: self.tokens]]
+        tokenize, padding = self.tokenize, [self.manifest.pad] * self.tokens  # as in its training
+        return lambda passage: table[(tokenize(passage.decode()) + padding)[: self.tokens]]
 
     def load(self) -> "TextNetwork":
         from morelli.models.backbones import TextNetwork
@@ -114,6 +121,18 @@ def _fetch(store: Store, source: str, revision: str | None) -> TextTowerManifest
         config=json.loads(network.config.to_json_string(use_diff=False)),
         pad=tokenizer.pad_token_id,
     )
-    for name, data in files.items():
+    for name, data in (files | _sentencepiece(source, revision, tokenizer)).items():
         (StoredTextTower(store, manifest).folder / name).write(data)
     return manifest
+
+
+def _sentencepiece(source: str, revision: str | None, tokenizer: Any) -> dict[str, bytes]:
+    """The tokenizer in its other form, where the model comes with one that gives the same tokens."""
+    from transformers.utils import cached_file
+
+    path = cached_file(source, SENTENCEPIECE_FILE, revision=revision, _raise_exceptions_for_missing_entries=False)
+    if path is None:
+        return {}
+    model, probe = Path(path).read_bytes(), "st. jérôme's “study”, c. 1475-80 (oil on lime); 北斎"
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=model, add_eos=True)
+    return {SENTENCEPIECE_FILE: model} if pieces.encode(probe) == tokenizer.backend_tokenizer.encode(probe).ids else {}

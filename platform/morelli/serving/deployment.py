@@ -14,6 +14,15 @@ from morelli.serving.replicas import MAX_BATCH, Api, Backbone, Index, TextEncode
 from morelli.store.files import Store
 from morelli.store.manifest import Record
 
+# The replicas do their own work in threads, so Serve need not, and each call is a few milliseconds quicker.
+_QUICK_CALLS = {
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_USE_GRPC_BY_DEFAULT": "1",
+    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
+}
+_ACTOR: dict[str, Any] = {"num_cpus": 0, "runtime_env": {"env_vars": _QUICK_CALLS}}
+
 
 class Arguments(Record):
     store: str | None = None
@@ -39,7 +48,7 @@ def application(arguments: Mapping[str, Any], api_key: str | None = None) -> ser
         nodes = max(len(capacity.present), len(capacity.possible))
         scaling = {"min_replicas": 1, "max_replicas": capacity.most_gpus if on_gpu else nodes}
         options: dict[str, Any] = {
-            "ray_actor_options": {"num_cpus": 0, "num_gpus": gpus if on_gpu else 0},
+            "ray_actor_options": _ACTOR | {"num_gpus": gpus if on_gpu else 0},
             "autoscaling_config": scaling | {"target_ongoing_requests": MAX_BATCH // 2},
             "max_ongoing_requests": 2 * MAX_BATCH,
             "health_check_period_s": 2,
@@ -51,7 +60,7 @@ def application(arguments: Mapping[str, Any], api_key: str | None = None) -> ser
     # The API refuses overload itself, in JSON. Serve's own queue is only for when the API cannot even do that.
     api = serve.deployment(
         serve.ingress()(Api),
-        ray_actor_options={"num_cpus": 0},
+        ray_actor_options=_ACTOR,
         max_ongoing_requests=8 * given.most_pending,
         max_queued_requests=8 * given.most_pending,
         backpressure_config={"retry_after_s": 2},

@@ -131,10 +131,10 @@ class Api:
 
         loopback.bind_replica()
         self.lines: deque[str] = deque(maxlen=10_000)
-        self.app = create_api(Gateway(store, names, OnServe(*handles), self._log), access, most_pending)
+        self.api = create_api(Gateway(store, names, OnServe(*handles), self._log), access, most_pending)
 
     def __serve_build_asgi_app__(self) -> Any:
-        return self.app
+        return self.api
 
     def _log(self, line: str) -> None:
         logging.getLogger("ray.serve").info(line, extra={"log_to_stderr": cluster.is_verbose()})

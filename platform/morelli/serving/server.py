@@ -1,5 +1,6 @@
 """`serve`: starting and stopping the Serve application."""
 
+import os
 import socket
 from dataclasses import dataclass, field
 from typing import Any
@@ -50,6 +51,7 @@ def serve(
     root = Store.at(store)
     Collection.open(collection or next(iter(collection_names(root)), None), root.uri)  # refuse before Ray starts
     check_address(host, port, Access.of(api_key, public))
+    os.environ.setdefault("RAY_worker_niceness", "0")  # or the browser that is waiting would go first
     cluster.connect()
     import ray.serve
 
@@ -63,10 +65,13 @@ def serve(
     try:
         return Server(server.url, ray.serve.run(app, name=APPLICATION))
     except BaseException as error:
+        status = ray.serve.status().applications.get(APPLICATION)
         server.stop()  # or it would go on trying, on a cluster that outlives this process
-        if isinstance(error, RuntimeError):
-            raise MorelliError(f"The server did not start: {str(error).strip().splitlines()[-1]}") from error
-        raise
+        if not isinstance(error, RuntimeError):
+            raise
+        parts = status.deployments.values() if status else ()
+        cause = next((part.message for part in parts if part.status == "DEPLOY_FAILED"), str(error))
+        raise MorelliError(f"The server did not start: {cause.strip().splitlines()[-1]}") from error
 
 
 def check_address(host: str, port: int, access: Access) -> None:

@@ -1,17 +1,25 @@
 // The map's canvas: dots from afar, and the pictures themselves once few are in view.
 
-const MOST_PICTURES = 160;
+const MOST_FOR_PICTURES = 1500; // works in view
+const PICTURE = 64; // pixels
 const MOST_KEPT = 1500;
 const REACH = 14; // pixels from a dot that still point at it
 
+function inkOf(colour) {
+  const pen = new OffscreenCanvas(1, 1).getContext("2d");
+  pen.fillStyle = colour;
+  pen.fillRect(0, 0, 1, 1);
+  return new Uint32Array(pen.getImageData(0, 0, 1, 1).data.buffer)[0];
+}
+
 export class Chart {
   constructor(canvas, { x, y }, handlers) {
-    Object.assign(this, { canvas, x, y, centre: [0.5, 0.5], scale: 1, pictures: new Map(), pointers: new Map(), marked: null }, handlers);
+    Object.assign(this, { canvas, x, y, centre: [0.5, 0.5], scale: 1, pictures: new Map(), pointers: new Map(), marked: null, pictured: [] }, handlers);
     new ResizeObserver(() => this.redraw()).observe(canvas);
     canvas.addEventListener("wheel", (event) => { event.preventDefault(); this.zoom(Math.exp(-event.deltaY / (event.deltaMode ? 12 : 400)), event.offsetX, event.offsetY); }, { passive: false });
     canvas.addEventListener("pointerdown", (event) => { canvas.setPointerCapture(event.pointerId); this.pointers.set(event.pointerId, [event.offsetX, event.offsetY]); this.travel = 0; });
     canvas.addEventListener("pointermove", (event) => this.move(event));
-    canvas.addEventListener("pointerup", (event) => { if (this.pointers.delete(event.pointerId) && this.travel < 6) this.open(this.nearest(event.offsetX, event.offsetY, this.reach)); });
+    canvas.addEventListener("pointerup", (event) => { if (this.pointers.delete(event.pointerId) && this.travel < 6) this.open(this.under(event.offsetX, event.offsetY)); });
     canvas.addEventListener("pointercancel", (event) => this.pointers.delete(event.pointerId));
     canvas.addEventListener("pointerleave", () => this.point(null));
     canvas.addEventListener("keydown", (event) => this.press(event));
@@ -23,8 +31,19 @@ export class Chart {
 
   colour(groups, only) {
     this.colours = new Array(this.x.length).fill(null);
-    for (const group of only ? [only] : groups) for (const at of group.points) this.colours[at] = group.colour;
+    this.inks = new Uint32Array(this.x.length).fill(inkOf("#e6e1d8"));
+    for (const group of only ? [only] : groups) {
+      const ink = inkOf(group.colour);
+      for (const at of group.points) [this.colours[at], this.inks[at]] = [group.colour, ink];
+    }
+    const isOnTop = (at) => (only ? !!this.colours[at] : this.colours[at] !== groups.at(-1).colour);
+    this.order = [...this.x.keys()].sort((a, b) => isOnTop(a) - isOnTop(b));
     this.redraw();
+  }
+
+  // A picture goes before the dots that it hides.
+  under(left, top) {
+    return this.nearest(left, top, PICTURE * 0.6, this.pictured) ?? this.nearest(left, top, REACH);
   }
 
   pan(dx, dy) {
@@ -41,7 +60,7 @@ export class Chart {
 
   move({ pointerId, offsetX, offsetY }) {
     const before = this.pointers.get(pointerId);
-    if (!before) return this.point(this.nearest(offsetX, offsetY, this.reach));
+    if (!before) return this.point(this.under(offsetX, offsetY));
     const other = [...this.pointers].find(([id]) => id !== pointerId)?.[1];
     const [dx, dy] = [offsetX - before[0], offsetY - before[1]];
     this.pointers.set(pointerId, [offsetX, offsetY]);
@@ -71,10 +90,10 @@ export class Chart {
     this.onPoint(at);
   }
 
-  nearest(left, top, reach) {
+  nearest(left, top, reach, among = this.order) {
     const { unit, origin: [x0, y0] } = this;
     let best = null, least = reach ** 2;
-    for (let at = 0; at < this.x.length; at++) {
+    for (const at of among) {
       const distance = (x0 + this.x[at] * unit - left) ** 2 + (y0 + this.y[at] * unit - top) ** 2;
       if (distance < least && this.colours[at]) [best, least] = [at, distance];
     }
@@ -88,35 +107,45 @@ export class Chart {
     if (!width) return;
     const [columns, rows] = [width, height].map((side) => Math.round(side * devicePixelRatio));
     if (canvas.width !== columns || canvas.height !== rows) [canvas.width, canvas.height] = [columns, rows];
-    const pen = canvas.getContext("2d"), dot = Math.min(9, Math.max(2.2, (0.4 * unit) / Math.sqrt(this.x.length))), inView = new Map();
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    pen.clearRect(0, 0, width, height);
+    const pen = canvas.getContext("2d"), dot = Math.min(9, Math.max(2, (0.4 * unit) / Math.sqrt(this.x.length)));
+    const inView = this.drawDots(pen, Math.round(dot * devicePixelRatio));
     const place = (at) => [x0 + this.x[at] * unit, y0 + this.y[at] * unit];
-    for (let at = 0; at < this.x.length; at++) {
-      const left = x0 + this.x[at] * unit, top = y0 + this.y[at] * unit;
-      if (left < -40 || top < -40 || left > width + 40 || top > height + 40) continue;
-      (inView.get(this.colours[at]) ?? inView.set(this.colours[at], []).get(this.colours[at])).push(at);
-    }
-    // One change of colour for each group, the large ones underneath: that is what keeps 20,000 dots quick.
-    for (const [colour, points] of [...inView].sort((a, b) => !!a[0] - !!b[0] || b[1].length - a[1].length)) {
-      pen.fillStyle = colour ?? "#e6e1d8";
-      for (const at of points) pen.fillRect(x0 + this.x[at] * unit - dot / 2, y0 + this.y[at] * unit - dot / 2, dot, dot);
-    }
-    inView.delete(null);
-    const shown = [...inView.values()].flat(), isClose = shown.length <= MOST_PICTURES;
-    const side = Math.min(110, 0.62 * Math.sqrt((width * height) / Math.max(1, shown.length)));
-    this.reach = isClose ? Math.max(REACH, side / 2) : REACH;
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    this.pictured = inView.length <= MOST_FOR_PICTURES && (this.scale > 1 || this.x.length <= MOST_FOR_PICTURES / 4) ? this.apart(inView) : [];
+    for (const at of this.pictured) this.drawPicture(pen, at, place(at), PICTURE);
     clearTimeout(this.rest);
-    if (isClose) {
-      for (const at of shown) this.drawPicture(pen, at, place(at), side);
-      this.rest = setTimeout(() => this.fetchPictures(shown), 120); // not for every place that a drag passes over
-    }
+    this.rest = setTimeout(() => this.fetchPictures(this.pictured), 120); // not for every place that a drag passes over
     if (this.marked !== null) {
       [pen.strokeStyle, pen.lineWidth] = ["#111", 2];
       pen.beginPath();
-      pen.arc(...place(this.marked), isClose ? side * 0.75 : dot + 4, 0, 2 * Math.PI);
+      pen.arc(...place(this.marked), this.pictured.includes(this.marked) ? PICTURE * 0.75 : dot + 4, 0, 2 * Math.PI);
       pen.stroke();
     }
+  }
+
+  // Straight into the pixels, which keeps 20,000 dots quick even without a graphics card. Returns those in view.
+  drawDots(pen, side) {
+    const { width, height } = this.canvas, unit = this.unit * devicePixelRatio, inView = [];
+    const [x0, y0] = this.origin.map((value) => value * devicePixelRatio - side / 2);
+    if (this.sheet?.width !== width || this.sheet.height !== height) this.sheet = pen.createImageData(width, height);
+    const pixels = new Uint32Array(this.sheet.data.buffer).fill(0);
+    for (const at of this.order) {
+      const left = Math.round(x0 + this.x[at] * unit), top = Math.round(y0 + this.y[at] * unit);
+      if (left < 0 || top < 0 || left + side > width || top + side > height) continue;
+      for (let row = top; row < top + side; row++) pixels.fill(this.inks[at], row * width + left, row * width + left + side);
+      if (this.colours[at]) inView.push(at);
+    }
+    pen.putImageData(this.sheet, 0, 0);
+    return inView;
+  }
+
+  // As many as have room for their pictures. The same ones come first wherever the map is moved to.
+  apart(points) {
+    const room = (PICTURE + 8) / this.unit, chosen = [];
+    for (const at of points.sort((a, b) => a - b)) {
+      if (chosen.every((other) => Math.abs(this.x[at] - this.x[other]) > room || Math.abs(this.y[at] - this.y[other]) > room)) chosen.push(at);
+    }
+    return chosen;
   }
 
   drawPicture(pen, at, [left, top], side) {
