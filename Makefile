@@ -1,29 +1,37 @@
 PYTHON ?= python3
-BIN := .venv/bin
+BIN := $(CURDIR)/.venv/bin
 
-.PHONY: install demo test test-shared-cluster test-others lint
+.PHONY: install demo test test-shared-cluster test-others test-long lint bench
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: install
-	$(BIN)/morelli demo
+	.venv/bin/morelli demo
 
 # The two halves run side by side, since each often keeps only one core busy.
 test: install
 	$(MAKE) --jobs=2 --keep-going test-shared-cluster test-others
 
 test-shared-cluster:
-	$(BIN)/pytest -q -p no:cacheprovider tests/test_on_ray.py
+	.venv/bin/pytest -q -p no:cacheprovider tests/test_on_ray.py
 
 test-others:
-	$(BIN)/pytest -q --ignore tests/test_on_ray.py
+	.venv/bin/pytest -q --ignore tests/test_on_ray.py
+
+test-long: install
+	.venv/bin/pytest -q -m long
 
 lint: install
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
+
+# SEMART is its folder, built as the collection "semart". SCANS is a folder of JPEGs of about 900 px.
+bench: install
+	PATH="$(BIN):$$PATH" python benchmarks/bench.py --semart "$(SEMART)" --scans "$(SCANS)" $(if $(ROWS),--rows $(ROWS))

@@ -8,10 +8,7 @@ provider:
   type: aws
   region: us-west-2
   use_internal_ips: true # reach it through your VPN or a bastion
-  security_group:
-    GroupName: morelli
-    IpPermissions:
-      - { IpProtocol: tcp, FromPort: 22, ToPort: 22, IpRanges: [{ CidrIp: 10.0.0.0/8 }] } # CHANGE: your network
+  cache_stopped_nodes: false
 
 auth:
   ssh_user: ubuntu
@@ -22,8 +19,13 @@ available_node_types:
     resources: {}
     node_config:
       InstanceType: m6i.2xlarge
-      IamInstanceProfile: &role { Name: morelli } # CHANGE: a role that may use the bucket and launch workers
-      BlockDeviceMappings: &disk [{ DeviceName: /dev/sda1, Ebs: { VolumeSize: 200 } }]
+      # CHANGE: a role with infra/iam-policy.json that may also launch workers and pass them their role
+      IamInstanceProfile: { Name: morelli-head }
+      # CHANGE: a group that admits its own members, and SSH from your network. One that Ray made would admit SSH from anywhere.
+      SecurityGroupIds: &groups [sg-00000000000000000]
+      SubnetIds: &subnets [subnet-00000000000000000] # CHANGE: a private one
+      MetadataOptions: &metadata { HttpTokens: required }
+      BlockDeviceMappings: &disk [{ DeviceName: /dev/sda1, Ebs: { VolumeSize: 200, Encrypted: true } }]
   gpu:
     min_workers: 0
     max_workers: 4
@@ -31,7 +33,10 @@ available_node_types:
     node_config:
       InstanceType: g5.2xlarge
       InstanceMarketOptions: { MarketType: spot }
-      IamInstanceProfile: *role
+      IamInstanceProfile: { Name: morelli-worker } # CHANGE: a role with infra/iam-policy.json alone
+      SecurityGroupIds: *groups
+      SubnetIds: *subnets
+      MetadataOptions: *metadata
       BlockDeviceMappings: *disk
 
 file_mounts:
@@ -48,7 +53,7 @@ head_setup_commands: []
 
 head_start_ray_commands:
   - ray stop
-  - cd ~/morelli && ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml --disable-usage-stats
+  - cd ~/morelli && ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml --dashboard-host=127.0.0.1 --disable-usage-stats
 worker_start_ray_commands:
   - ray stop
   - cd ~/morelli && ray start --address=$RAY_HEAD_IP:6379

@@ -10,10 +10,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
-from baselines import DEVICE, EagerSiglip, loader, precision
-from table import Inputs, Row, timed
 
 import morelli
+from baselines import DEVICE, EagerSiglip, loader, precision
 from morelli.collection.collection import Collection, column
 from morelli.features.cache import read_features
 from morelli.features.precision import cosines
@@ -21,6 +20,7 @@ from morelli.features.stage import embed_collection
 from morelli.models.pretrained import stored_backbone
 from morelli.models.settings import SIGLIP
 from morelli.store.files import Store
+from table import Inputs, Row, timed
 
 SAMPLE = 64
 

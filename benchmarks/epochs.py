@@ -12,18 +12,18 @@ from typing import Any
 
 import timm
 import torch
-from baselines import DEVICE, EagerSiglip, loader, precision
-from embedding import own
-from table import Inputs, Row, timed
 from torchvision.transforms import v2
 
 import morelli
+from baselines import DEVICE, EagerSiglip, loader, precision
+from embedding import own
 from morelli.collection.collection import Collection, column
 from morelli.models import recipes
 from morelli.models.pretrained import stored_backbone
 from morelli.store.files import Store
 from morelli.training.batches import Spool
 from morelli.training.classifier_plan import plan_run
+from table import Inputs, Row, timed
 
 STEPS = {"paper": 4, "finetune": 1} if DEVICE == "cpu" else {"paper": 200, "finetune": 50}
 CLASSES = 400

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from baselines import loader
 from PIL import Image
-from table import Inputs, Row, timed
 from torchvision.transforms import v2
 
 import morelli
+from baselines import loader
+from table import Inputs, Row, timed
 
 DISTINCT_PHOTOGRAPHS = 12
 

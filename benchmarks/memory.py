@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from typing import Any
 
 import psutil
 
@@ -22,15 +23,19 @@ def tree_bytes(root: psutil.Process) -> int:
     return total
 
 
-def main() -> int:
-    started, peak = time.monotonic(), 0
-    command = subprocess.Popen(sys.argv[1:])
-    root = psutil.Process(command.pid)
+def measured(command: subprocess.Popen[Any]) -> tuple[float, int]:
+    """Its seconds and its peak bytes, once it has ended."""
+    started, peak, root = time.monotonic(), 0, psutil.Process(command.pid)
     while command.poll() is None:
         peak = max(peak, tree_bytes(root))
         with suppress(subprocess.TimeoutExpired):
             command.wait(timeout=2)
-    print(f"{time.monotonic() - started:.1f} s, peak memory {peak / 1e9:.2f} GB", file=sys.stderr)
+    return time.monotonic() - started, peak
+
+
+def main() -> int:
+    seconds, peak = measured(command := subprocess.Popen(sys.argv[1:]))
+    print(f"{seconds:.1f} s, peak memory {peak / 1e9:.2f} GB", file=sys.stderr)
     return command.returncode
 
 

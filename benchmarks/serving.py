@@ -15,19 +15,20 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 import uvicorn
-from clients import Request, load, serving
 from fastapi import Body, FastAPI
 from PIL import Image
-from table import Inputs, Row
 
+from clients import Request, load, serving
 from morelli.collection.collection import Collection, column
 from morelli.models.promotion import answering
+from table import Inputs, Row
 
 SECONDS = 15
 
 
 def plain_app(collection: Collection) -> FastAPI:
     import torch
+
     from baselines import EagerSiglip, precision
 
     versions, backbone, lock, app = answering(collection), EagerSiglip(), threading.Lock(), FastAPI()

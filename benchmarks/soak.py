@@ -16,10 +16,10 @@ from urllib.parse import quote
 
 import aiohttp
 import psutil
-from clients import serving
-from memory import tree_bytes
 
 import morelli
+from clients import serving
+from memory import tree_bytes
 from morelli.collection.collection import Collection, column
 from morelli.models.promotion import Serving
 

@@ -12,14 +12,13 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from table import Inputs, Row, timed
-
 import morelli
 from morelli import cluster
 from morelli.collection.collection import Collection
 from morelli.collection.sample import paint_sample
 from morelli.store.files import Store
 from morelli.training.placement import Placement
+from table import Inputs, Row, timed
 
 TRIALS, NESTED_TRIALS = 50, 4
 

@@ -15,11 +15,11 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from table import Inputs, Row
 
 from morelli.search import vectors
 from morelli.search.vectors import Approximate, Rows, Vectors, best, load_vectors
 from morelli.store.files import Store
+from table import Inputs, Row
 
 QUERIES, K, NEIGHBOURS = 100, 10, 50
 Results = dict[tuple[str, str], tuple[list[Rows], float]]

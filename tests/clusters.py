@@ -1,7 +1,6 @@
 """Real Ray nodes and a real S3 server, on loopback."""
 
 import os
-import signal
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,13 +40,14 @@ class Nodes(ExitStack):
     def __init__(self, cpus, **environment):
         super().__init__()
         folder, port, dashboard = (
-            self.enter_context(tempfile.TemporaryDirectory(prefix="ray")),
+            self.enter_context(tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)),
             free_port(),
             free_port(),
         )
         (Path(folder) / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")  # or the head probes for a cloud
         hub = os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
         self.environment = os.environ | {"HOME": folder, "HF_HOME": hub} | environment
+        self.environment.pop("OMP_NUM_THREADS")
         self.addresses = {"RAY_ADDRESS": f"127.0.0.1:{port}", "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}"}
         self.head = self._start(
             cpus, "--head", f"--temp-dir={folder}", f"--port={port}", f"--dashboard-port={dashboard}"
@@ -60,10 +60,10 @@ class Nodes(ExitStack):
     def _start(self, cpus, *arguments):
         ports = ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
         resources = [f"--num-cpus={cpus}", "--num-gpus=0", f"--object-store-memory={2**29}"]
-        command = ["ray", "start", "--block", *arguments, *ports, *resources]
+        command = ["ray", "start", "--block", "--include-log-monitor=false", *arguments, *ports, *resources]
         node = subprocess.Popen(command, cwd=ROOT, env=self.environment, stdout=subprocess.DEVNULL)
-        self.callback(node.wait, 60)
-        self.callback(node.send_signal, signal.SIGINT)  # SIGTERM would wait half a minute to drain
+        self.callback(node.wait)
+        self.callback(kill_tree, node.pid)
         return node
 
 

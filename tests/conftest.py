@@ -14,8 +14,8 @@ from morelli.collection.sample import paint_sample
 from morelli.store.files import Store
 
 os.environ.update(loopback.SETTINGS, AWS_EC2_METADATA_DISABLED="true", RAY_AUTH_TOKEN="morelli-tests")
-# Another test run may share the cores: threads must not spin, nor Ray's workers give way.
-os.environ.update(OMP_WAIT_POLICY="PASSIVE", RAY_worker_niceness="0")
+# Another test run may share the cores: threads must be few and not spin, nor Ray's workers give way.
+os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE", RAY_worker_niceness="0")
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MORELLI_VERBOSE", "MORELLI_API_KEY"):
     os.environ.pop(name, None)

@@ -37,14 +37,15 @@ def history(store, version):
     [{"model": "context"}, {"model": "mtl", "train_blocks": -1, "optimizer": "sgd"}, {"model": "retrieval"}],
     ids=["features", "images", "pairs"],
 )
-def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source, store, settings):
+def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source, store, settings, monkeypatch):
     rows = read_rows(source / "catalog.csv")
     for at, row in enumerate(rows):
         row["split"] = "train" if at < 131 else "val"  # both odd
         row["author"] = "" if at < 70 else row["author"]  # the first worker has no author at all
     morelli.ingest(write_rows(source / "catalog.csv", rows), "art")
-    for workers in (1, 2):
+    for workers in (2, 1):
         morelli.train(recipe="tiny", workers=workers, epochs=2, min_steps=8, mixed_precision=False, **settings)
+        run_without_ray(monkeypatch)
     torch.testing.assert_close(weights(2), weights(1), atol=2e-3, rtol=1e-2)
     for one, two in zip(history(store, 1), history(store, 2), strict=True):
         assert two.pop("validation_parts") == pytest.approx(one.pop("validation_parts"))
@@ -82,7 +83,8 @@ def test_a_run_outlives_its_worker_and_its_driver_and_ends_where_an_unbroken_one
 
 
 def test_a_killed_sweep_resumes_reuses_its_actors_and_outlives_failed_trials(built, ray_head):
-    settings = {"model": "mtl", "recipe": "tiny", "trials": 16, "epochs": 9, "space": {"hidden": [32, 64]}}
+    space = {"hidden": [32, 64, 10**12]}  # no machine has the memory for the last
+    settings = {"model": "mtl", "recipe": "tiny", "trials": 20, "epochs": 9, "space": space}
 
     def ended():
         return [trial for sweep in sweeps_of(Collection.open()).values() for trial in sweep.trials if trial.has_ended]
@@ -93,12 +95,10 @@ def test_a_killed_sweep_resumes_reuses_its_actors_and_outlives_failed_trials(bui
         driver.kill()
     kept = ended()
     swept = morelli.sweep(**settings)
-    assert len(kept) < len(swept.trials) == 16
+    assert len(kept) < len(swept.trials) == 20
     assert all(trial in swept.trials for trial in kept)
-    assert {trial.state for trial in swept.trials} == {"finished", "stopped"}
-    # No machine has the memory for a layer so wide.
-    first, failed = morelli.sweep(**settings | {"trials": 2, "space": {"hidden": [10**12]}}).trials
-    assert (first.state, failed.state, "memory" in failed.error) == ("finished", "failed", True)
+    assert {trial.state for trial in swept.trials} == {"finished", "stopped", "failed"}
+    assert all("memory" in trial.error for trial in swept.trials if trial.state == "failed")
 
 
 def test_the_literal_job_trains_on_the_sample_when_the_store_is_empty(ray_head):
@@ -111,7 +111,7 @@ def test_the_literal_job_trains_on_the_sample_when_the_store_is_empty(ray_head):
 @pytest.fixture(scope="module")
 def semart(ray_head):
     """semart-small under the default recipe, by a submitted job."""
-    submit("--", "jobs/build.py", SHARED / "semart-small", "--name", "semart", "--no-search")
+    submit("--", "jobs/build.py", SHARED / "semart-small", "--name", "semart", "--no-search", "--no-report")
     return ["--collection", "semart", "--store", ray_head.job_store]
 
 

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from clusters import local_s3
-from helpers import free_port
+from helpers import ROOT, free_port
 
 pytestmark = pytest.mark.ray
 
@@ -24,7 +24,7 @@ def python(script, **environment):
     return subprocess.Popen([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True)
 
 
-def test_a_cluster_that_morelli_starts_listens_on_loopback_and_calls_nobody(painted, tmp_path):
+def test_a_cluster_that_morelli_starts_listens_on_loopback_and_calls_nobody(built, tmp_path):
     """Nothing here is set up for it: an empty home and none of Ray's settings. A proxy records any call."""
     calls, addresses = [], set()
 
@@ -34,20 +34,20 @@ def test_a_cluster_that_morelli_starts_listens_on_loopback_and_calls_nobody(pain
 
     script = f"""
 import morelli, requests
-morelli.build({str(painted)!r}, "sample", recipe="tiny", epochs=3, workers=2, search=False, report=False)
+morelli.train("mtl", recipe="tiny", epochs=3, workers=2)
 print(requests.get(morelli.serve(port={free_port()}).url + "/healthz").json()["status"])
 """
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Recorder) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{proxy.server_address[1]}"
         proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost"}
-        with python(script, PATH=os.environ["PATH"], HOME=str(tmp_path), **proxies) as run:
+        with python(script, PATH=os.environ["PATH"], HOME=str(tmp_path), MORELLI_STORE=str(built), **proxies) as run:
             while run.poll() is None:
                 with suppress(psutil.Error):
                     own = {run.pid, *(child.pid for child in psutil.Process(run.pid).children(recursive=True))}
                     sockets = [s for s in psutil.net_connections("tcp") if s.pid in own]
                     addresses |= {address.ip for s in sockets for address in (s.laddr, s.raddr) if address}
-                time.sleep(0.3)
+                time.sleep(0.7)
             assert run.stdout.read().split()[-1] == "ok"
         proxy.shutdown()
     assert {ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in addresses} == {True}
@@ -86,8 +86,9 @@ except MorelliError as error:
 def test_a_zip_and_the_store_on_s3(painted, tmp_path):
     archive = shutil.make_archive(tmp_path / "art", "zip", painted)
     script = f"""
-import morelli, s3fs
+import conftest, morelli, pytest, s3fs
 from concurrent.futures import ThreadPoolExecutor
+conftest.run_without_ray(pytest.MonkeyPatch())  # the tests on three nodes have both
 s3 = s3fs.S3FileSystem()
 s3.mkdir("museum")
 s3.put({archive!r}, "museum/art.zip")
@@ -107,7 +108,9 @@ claim = morelli.store.files.Store.at() / "claim"
 print(built.works, again.works, answer.predictions["school"][0].label, claim.claim(), claim.claim())
 """
     with local_s3(tmp_path / "s3") as s3:
-        environment = os.environ | s3.settings | {"MORELLI_STORE": "s3://museum/store"}
+        environment = (
+            os.environ | s3.settings | {"MORELLI_STORE": "s3://museum/store", "PYTHONPATH": str(ROOT / "tests")}
+        )
         with python(script, **environment) as run:
             assert run.stdout.read().split()[-5:] == ["150", "150", "Northern", "True", "False"]
         wrong = environment | {"AWS_SECRET_ACCESS_KEY": "hunter2"}

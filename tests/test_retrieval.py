@@ -143,7 +143,7 @@ def test_all_of_a_long_description_is_read(tower):
     long = "A dark landscape by Ada Stipple. " * 20
     [passages] = texts.passages_of(tower, [long])
     assert b" ".join(passages).decode() == long.lower().strip()
-    assert max(len(tower.tokenizer.encode(passage.decode())) for passage in passages) <= 16
+    assert max(len(tower.tokenize(passage.decode())) for passage in passages) <= 16
     one, other, nothing = texts.cached_vectors(tower, [f"{long} Portrait.", f"{long} Bright.", None])
     assert not np.array_equal(one, other)
     assert not nothing.any()

@@ -10,7 +10,7 @@ from morelli.models.promotion import AnyVersion, Promotion, Serving, all_version
 from morelli.models.retrieval.versions import RetrievalVersion
 from morelli.models.stored import model_of
 from morelli.store.files import StoreRoot
-from morelli.store.leases import working
+from morelli.store.leases import leased
 from morelli.store.manifest import Record
 
 
@@ -42,31 +42,31 @@ def list_models(*, collection: str | None = None, store: StoreRoot = None) -> li
     ]
 
 
+@leased
 def promote(model: str, *, collection: str | None = None, store: StoreRoot = None) -> Serving:
     """Serve MODEL@VERSION for what it answers. A retrieval model first gets an index of its own."""
     opened = Collection.open(collection, store)
-    with working(opened.store, opened.name, "promote"):
-        return promote_version(open_version(opened, model), by_build=False)
+    return promote_version(open_version(opened, model), by_build=False)
 
 
+@leased
 def rollback(model: str, *, collection: str | None = None, store: StoreRoot = None) -> Serving:
     """Undo the latest promotion of a model. A second call goes one further back."""
     opened = Collection.open(collection, store)
-    with working(opened.store, opened.name, "rollback"):
-        step = _to_undo(Serving.of(opened), model)
-        earlier = [open_version(opened, reference) for reference in step.replaced.values() if reference]
-        index = {}
-        if isinstance(earlier[0], RetrievalVersion):
-            from morelli.search.indexing import current_index
+    step = _to_undo(Serving.of(opened), model)
+    earlier = [open_version(opened, reference) for reference in step.replaced.values() if reference]
+    index = {}
+    if isinstance(earlier[0], RetrievalVersion):
+        from morelli.search.indexing import current_index
 
-            index = {"index": current_index(earlier[0]).index}
+        index = {"index": current_index(earlier[0]).index}
 
-        def undone(serving: Serving) -> Serving:
-            if serving.to_undo(model_of(model)) != step:
-                raise MorelliError("What is served has just been changed by another command. See `morelli models`.")
-            return serving.undoing(step).model_copy(update=index)
+    def undone(serving: Serving) -> Serving:
+        if serving.to_undo(model_of(model)) != step:
+            raise MorelliError("What is served has just been changed by another command. See `morelli models`.")
+        return serving.undoing(step).model_copy(update=index)
 
-        return Serving.change(opened, undone)
+    return Serving.change(opened, undone)
 
 
 def _to_undo(serving: Serving, model: str) -> Promotion:

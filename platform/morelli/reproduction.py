@@ -20,6 +20,7 @@ from morelli.models.retrieval.texts import with_text
 from morelli.models.settings import Settings
 from morelli.progress import say
 from morelli.store.files import StoreRoot
+from morelli.store.leases import leased
 from morelli.training.classifier_plan import plan_run
 from morelli.training.plan import NothingToLearn
 from morelli.training.train import new_run, resolve
@@ -28,6 +29,7 @@ ASSUMED_GPU_SPEED = 30e12  # operations a second, for each GPU
 HEAD_STEP_SECONDS = 0.002
 
 
+@leased
 def reproduce(
     *,
     collection: str | None = None,

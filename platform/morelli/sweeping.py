@@ -17,7 +17,7 @@ from morelli.models.recipes import model_named
 from morelli.models.settings import ConfigFile
 from morelli.progress import progress
 from morelli.store.files import Store, StoreRoot, digest
-from morelli.store.leases import alone, working
+from morelli.store.leases import alone, leased
 from morelli.store.manifest import Record
 from morelli.training.explorer import Explorer
 from morelli.training.journal import CHECKPOINT, INPUTS
@@ -43,6 +43,7 @@ class Swept(Record):
     notes: list[str]
 
 
+@leased
 def sweep(
     model: str,
     *,
@@ -68,16 +69,15 @@ def sweep(
     run.device, searched = device, space_of(run.recipe, list(run.task_weights), space)
     if workers is not None or device == "cuda":
         place(workers, device, run.batch_size)
-    with working(opened.store, opened.name, "sweep"):
-        embedded = None if run.recipe.train_blocks else run.embed()
-        distributions = {name: distribution_to_json(values) for name, values in searched.items()}
-        name = digest([run.fingerprint, embedded and embedded.precision, distributions])[:12]
-        with alone(opened.store, opened.name, name) as is_free:
-            if not is_free:
-                raise MorelliError(f"This very sweep is running already, as {name}. See `morelli runs`.")
-            sweeping = _Sweeping(run, embedded, opened.folder / "sweeps" / name, distributions)
-            sweeping.search(searched, trials, workers)
-            return sweeping.conclude(promote)
+    embedded = None if run.recipe.train_blocks else run.embed()
+    distributions = {name: distribution_to_json(values) for name, values in searched.items()}
+    name = digest([run.fingerprint, embedded and embedded.precision, distributions])[:12]
+    with alone(opened.store, opened.name, name) as is_free:
+        if not is_free:
+            raise MorelliError(f"This very sweep is running already, as {name}. See `morelli runs`.")
+        sweeping = _Sweeping(run, embedded, opened.folder / "sweeps" / name, distributions)
+        sweeping.search(searched, trials, workers)
+        return sweeping.conclude(promote)
 
 
 class _Sweeping:

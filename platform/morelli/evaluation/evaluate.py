@@ -20,6 +20,7 @@ from morelli.models.media.versions import MediaVersion
 from morelli.models.promotion import open_version
 from morelli.models.retrieval.versions import RetrievalVersion
 from morelli.store.files import StoreRoot
+from morelli.store.leases import leased
 from morelli.store.manifest import Record
 
 
@@ -31,6 +32,7 @@ class Evaluation(Record):
     questions: dict[str, QuestionScores] = Field({})
 
 
+@leased
 def evaluate(
     model: str,
     *,

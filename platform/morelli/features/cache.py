@@ -113,7 +113,8 @@ def cached_features(store: Store, keys: Sequence[str]) -> Features | None:
         manifest.key: (manifest.architecture.taps, manifest.width)
         for manifest in map(BackboneManifest.load, filter(Store.exists, manifests))
     }
-    for name in sorted((store / "features").names(), key=lambda name: widths[name.partition("-")[0]], reverse=True):
+    caches = [name for name in (store / "features").names() if name.partition("-")[0] in widths]
+    for name in sorted(caches, key=lambda name: widths[name.partition("-")[0]], reverse=True):
         cache = Shards.scan(store / "features" / name)
         if cache.shard_of.keys() >= set(keys):
             return read_features(cache, keys)

@@ -84,10 +84,12 @@ def loading(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, RuntimeError) as error:
-        raise BackboneUnavailable(
-            f"Cannot load the backbone {name}: {str(error).strip().splitlines()[0]} Name a timm or Hugging Face vision "
-            "model that this machine can download, or a folder that holds its config.json and model.safetensors."
-        ) from error
+        reason = str(error).strip().splitlines()[0].rstrip(".")
+        if isinstance(error, OSError) and "/" in name and not _is_model_folder(name):
+            cure = f"Check the name. Without a network, run `hf download {name}` elsewhere, and copy ~/.cache/huggingface here."
+        else:
+            cure = "Name a timm or Hugging Face vision model, or a folder that holds its config.json and model.safetensors."
+        raise BackboneUnavailable(f"Cannot load the backbone {name}: {reason}. {cure}") from error
 
 
 def model_source(name: str) -> str:

@@ -25,6 +25,7 @@ from morelli.registrar.mistakes import likely_mistakes
 from morelli.registrar.opinions import Opinions, medium_opinions, opinions
 from morelli.registrar.sheets import Cell, Sheet, check_destination, write_sheets
 from morelli.store.files import StoreRoot
+from morelli.store.leases import leased
 
 CANDIDATES = 10  # of each work's classes, the best that are weighed against its label
 
@@ -62,6 +63,7 @@ class Review:
         ]
 
 
+@leased
 def review(
     *,
     collection: str | None = None,

@@ -21,6 +21,7 @@ from morelli.models.promotion import Answering
 from morelli.reporting import figures
 from morelli.reporting.pages import page_file, write_page
 from morelli.store.files import StoreRoot, digest
+from morelli.store.leases import leased
 from morelli.store.manifest import Manifest, Record
 
 QUESTIONS = 100
@@ -45,6 +46,7 @@ class QuizKey(Manifest):
     model_answers: list[str]  # on the very crops that people see
 
 
+@leased
 def quiz(
     model: str | None = None,
     *,

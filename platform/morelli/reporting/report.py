@@ -19,6 +19,7 @@ from morelli.reporting.search import search_section
 from morelli.reporting.sections import attribute_section, embedding_section
 from morelli.reporting.sweeps import sweep_sections
 from morelli.store.files import StoreRoot
+from morelli.store.leases import leased
 from morelli.store.manifest import Record
 
 
@@ -26,6 +27,7 @@ class Report(Record):
     file: str
 
 
+@leased
 def report(
     model: str | None = None,
     *,

@@ -21,7 +21,7 @@ from morelli.search.layout import lay_out, load_layout, save_layout
 from morelli.search.stored import SHELVES, Contents, IndexManifest, Shelf, StoredIndex, index_folder, slots_of, state_of
 from morelli.search.vectors import Approximate, Exact, VectorIndex, Vectors, load_vectors
 from morelli.store.files import StoreRoot
-from morelli.store.leases import working
+from morelli.store.leases import leased
 from morelli.store.manifest import Record
 from morelli.store.shards import write_table
 from morelli.training.retrieval import RetrievalRun
@@ -36,18 +36,18 @@ class Indexed(Record):
     added: dict[Shelf, int]  # the slots that were computed this time
 
 
+@leased
 def index(
     model: str | None = None, *, collection: str | None = None, store: StoreRoot = None, device: cluster.Device = "auto"
 ) -> Indexed:
     """Index with retrieval@VERSION, and serve both. By default the served one, or the newest, or zero-shot."""
     opened = Collection.open(collection, store)
-    with working(opened.store, opened.name, "index"):
-        if reference := model or Serving.of(opened).retrieval or (RetrievalVersion.all(opened) and "retrieval"):
-            version = RetrievalVersion.open(opened, reference)
-            earlier = Serving.of(opened).last_promotion(version)
-            return index_with(version, not model and (earlier is None or earlier.by_build), device)
-        run = RetrievalRun(opened, "default", recipes.resolve("default", None, {"method": "zero-shot"}))
-        return index_with(run.train(None, device)[0], True, device)
+    if reference := model or Serving.of(opened).retrieval or (RetrievalVersion.all(opened) and "retrieval"):
+        version = RetrievalVersion.open(opened, reference)
+        earlier = Serving.of(opened).last_promotion(version)
+        return index_with(version, not model and (earlier is None or earlier.by_build), device)
+    run = RetrievalRun(opened, "default", recipes.resolve("default", None, {"method": "zero-shot"}))
+    return index_with(run.train(None, device)[0], True, device)
 
 
 def index_with(version: RetrievalVersion, by_build: bool, device: cluster.Device = "auto") -> Indexed:

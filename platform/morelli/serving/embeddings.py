@@ -15,6 +15,7 @@ from morelli.features.side import inputs_for
 from morelli.models.promotion import answering
 from morelli.registrar.sheets import refuse_own_catalog
 from morelli.store.files import Store, StoreRoot, absolute
+from morelli.store.leases import leased
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Embeddings:
     file: str | None
 
 
+@leased
 def embed(
     model: str | None = None,
     *,

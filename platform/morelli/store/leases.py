@@ -1,17 +1,22 @@
 """Leases: files that say what is running, on any machine, and that a killed process cannot keep."""
 
+import functools
 import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any, ParamSpec, TypeVar
 
 import psutil
 
 from morelli.progress import say
 from morelli.store.files import Store, digest
 from morelli.store.manifest import Manifest
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 SECONDS_BETWEEN_RENEWALS = 10
 SECONDS_TO_EXPIRE = 600  # far more than a slow clock or a short outage accounts for
@@ -60,11 +65,26 @@ def live_leases(store: Store) -> list[Lease]:
 def working(store: Store, collection: str | None, command: str) -> Iterator[None]:
     """Keep `clean` away. Each side writes its lease before it looks for the other's, so one of them sees the other."""
     file = store / "leases" / f"{uuid.uuid4().hex}.json"
-    Lease.now(collection, command).save(file)
+    with suppress(OSError):  # a store that is read-only can still be read, and one that is full can still be cleaned
+        Lease.now(collection, command).save(file)
     with _renewed(file, collection, command):
         while command != CLEANING and any(lease.task == CLEANING for lease in live_leases(store)):
             time.sleep(1)
         yield
+
+
+def leased(command: Callable[P, T]) -> Callable[P, T]:
+    """`working`, for a whole command that takes `collection` and `store` as keywords."""
+
+    @functools.wraps(command)
+    def with_lease(*arguments: P.args, **keywords: P.kwargs) -> T:
+        where: dict[str, Any] = keywords
+        store = Store.at(where.get("store"))
+        names = (store / "collections").names()
+        with working(store, where.get("collection") or names[0], command.__name__) if names else nullcontext():
+            return command(*arguments, **keywords)
+
+    return with_lease
 
 
 @contextmanager

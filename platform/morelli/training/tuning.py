@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 from unittest import mock
 
 import ray
@@ -38,6 +38,7 @@ SLICES_IN_BLOCK = 32
 _SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C would look like the sweep's end
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a failure has no score
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -113,14 +114,23 @@ def _has_gpu() -> bool:
     return ray.is_initialized() and bool(ray.get_gpu_ids())
 
 
-def _on_features(config: dict[str, Any], trials: Trials, blocks: list[Any]) -> None:
-    trials.run_cached(config, unpacked(ray.get(blocks)), lambda epoch: tune.report(asdict(epoch)))
+def _on_features(config: dict[str, Any], trials: Trials, blocks: list[Any]) -> dict[str, str] | None:
+    return _attempt(lambda: trials.run_cached(config, unpacked(ray.get(blocks)), lambda e: tune.report(asdict(e))))
 
 
-def _train_run(config: dict[str, Any], trials: Trials) -> None:
-    assert trials.placement
+def _train_run(config: dict[str, Any], trials: Trials) -> dict[str, str] | None:
     plan, folder = trials.plan_with(config["settings"]), trial_folder(trials.folder, config["number"])
-    distributed.fit(plan, trials.backbone, trials.data, folder, trials.placement, [TuneReportCallback()])
+    arguments = plan, trials.backbone, trials.data, folder, cast(Placement, trials.placement), [TuneReportCallback()]
+    return _attempt(lambda: distributed.fit(*arguments))
+
+
+def _attempt(trial: Callable[[], None]) -> dict[str, str] | None:
+    """A failure is a result. Raised, it would cost Tune its actor, and the same failure once more."""
+    try:
+        trial()
+    except Exception as error:
+        return {"failure": last_line(error)}
+    return None
 
 
 class _Search(Searcher):
@@ -133,7 +143,7 @@ class _Search(Searcher):
         return {"number": trial.number, "settings": trial.settings}
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        """`_Recorder` does this, since only a callback learns why a trial failed."""
+        """`_Recorder` does this, since it is told of lost trials too."""
 
     def save(self, checkpoint_path: str) -> None:
         """The explorer has saved all that there is."""
@@ -174,12 +184,11 @@ class _Recorder(tune.Callback):
         return {}  # Tune pickles its callbacks, for a restore that is never asked of it
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self.explorer.end(trial.config["number"], was_stopped=trial.config["number"] in self.scheduler.stopped)
-        self.advance(1)
+        self._end(trial.config["number"], trial.last_result.get("failure"))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        error = trial.get_error()
-        self.explorer.end(
-            trial.config["number"], error=last_line(cluster.root_cause(error)) if error else "it was lost"
-        )
+        self._end(trial.config["number"], "its process was lost twice, perhaps for lack of memory")
+
+    def _end(self, number: int, error: str | None) -> None:
+        self.explorer.end(number, number in self.scheduler.stopped, error)
         self.advance(1)
