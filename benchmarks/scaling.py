@@ -77,9 +77,8 @@ def workers(semart: Path) -> None:
                 distributed.fit(plan, run.backbone, data, Store(f"{folder}/{count}"), Placement(count, False, 1, 0.5))
                 ends = sorted(file.stat().st_mtime for file in Path(f"{folder}/{count}/curves").iterdir())
                 seconds.append((ends[-1] - ends[0]) / (len(ends) - 1))
-            print(
-                f"{kind}: {seconds[0]:.2f} s and {seconds[1]:.2f} s an epoch, {seconds[0] / seconds[1] / 2:.0%} efficient"
-            )
+            one, two = seconds
+            print(f"{kind}: {one:.2f} s and {two:.2f} s an epoch, {one / two / 2:.0%} efficient")
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ from PIL import Image
 
 from clients import Request, load, serving
 from morelli.collection.collection import Collection, column
-from morelli.models.promotion import answering
+from morelli.models.answering import answering
 from table import Inputs, Row
 
 SECONDS = 15

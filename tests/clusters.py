@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -49,18 +50,23 @@ class Nodes(ExitStack):
         self.environment = os.environ | {"HOME": folder, "HF_HOME": hub} | environment
         self.environment.pop("OMP_NUM_THREADS")
         self.addresses = {"RAY_ADDRESS": f"127.0.0.1:{port}", "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}"}
-        self.head = self._start(
-            cpus, "--head", f"--temp-dir={folder}", f"--port={port}", f"--dashboard-port={dashboard}"
-        )
+        ports = [f"--port={port}", f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={free_port()}"]
+        resources = [f"--num-cpus={cpus}", "--num-gpus=0", f"--object-store-memory={2**29}"]
+        options = [f"--temp-dir={folder}", "--include-log-monitor=false", *ports, *resources]
+        self.head = self._start(["ray", "start", "--head", "--block", *options])
         wait_until(lambda: (Path(folder) / "ray_current_cluster").exists(), seconds=120)
 
     def add(self, cpus):
-        return self._start(cpus, f"--address={self.addresses['RAY_ADDRESS']}")
+        """As `ray.cluster_utils` does, but in a process of its own. `ray start` joins none on loopback."""
+        settings = {"gcs_address": self.addresses["RAY_ADDRESS"], "num_cpus": cpus, "num_gpus": 0}
+        settings |= {"object_store_memory": 2**29, "include_log_monitor": False, "dashboard_agent_listen_port": 0}
+        script = (
+            "import time; from ray._private.node import Node; from ray._private.parameter import RayParams;"
+            f"node = Node(RayParams(**{settings}), head=False); time.sleep(86400)"
+        )
+        return self._start([sys.executable, "-c", script])
 
-    def _start(self, cpus, *arguments):
-        ports = ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
-        resources = [f"--num-cpus={cpus}", "--num-gpus=0", f"--object-store-memory={2**29}"]
-        command = ["ray", "start", "--block", "--include-log-monitor=false", *arguments, *ports, *resources]
+    def _start(self, command):
         node = subprocess.Popen(command, cwd=ROOT, env=self.environment, stdout=subprocess.DEVNULL)
         self.callback(node.wait)
         self.callback(kill_tree, node.pid)

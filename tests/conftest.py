@@ -10,6 +10,7 @@ import morelli
 from clusters import Nodes
 from helpers import MARKUP, read_rows, write_rows
 from morelli import cluster, loopback
+from morelli.capacity import Capacity, Node
 from morelli.collection.sample import paint_sample
 from morelli.store.files import Store
 
@@ -69,7 +70,7 @@ def run_without_ray(monkeypatch):
             explorer.end(trial.number)
 
     monkeypatch.setattr(cluster, "connect", lambda: None)
-    monkeypatch.setattr(cluster, "capacity", lambda device="auto": cluster.Capacity([cluster.Node(2)]))
+    monkeypatch.setattr(cluster, "capacity", lambda device="auto": Capacity([Node(2)]))
     monkeypatch.setattr(cluster, "nodes_with", lambda path: {"this": True})
     monkeypatch.setattr(cluster, "is_named", lambda: False)
     monkeypatch.setattr(tuning, "run_trials", run_trials)

@@ -1,10 +1,12 @@
 import json
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import morelli
+from helpers import ROOT
 from morelli.collection.collection import Collection
 from morelli.models.versions import Version
 from morelli.store.files import Store
@@ -46,3 +48,21 @@ def test_a_newer_format_is_refused(built):
 def test_a_collections_name_cannot_leave_the_store(source, name):
     with pytest.raises(morelli.MorelliError, match="cannot name a collection"):
         morelli.ingest(source, name)
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/stores/format-1.zip", tmp_path)
+    expected, picture = json.loads((tmp_path / "expected.json").read_text()), tmp_path / "picture.jpg"
+    [answer] = morelli.predict(picture)
+    assert answer.predictions.keys() == expected["predictions"].keys()
+    for name, guess in expected["predictions"].items():
+        probabilities = {each.label: each.probability for each in answer.predictions[name]}
+        assert probabilities[guess["label"]] == pytest.approx(guess["probability"], abs=0.05)
+    assert [work["id"] for work in morelli.search("a portrait by Ada", k=3).results] == expected["found"]
+    assert morelli.search(image=picture, k=1).results[0]["id"] == "images/007.jpg"
+    for version in morelli.models():
+        assert morelli.evaluate(version.model, split="val").metrics.keys() == version.metrics.keys()
+    assert [(run.kind, run.state) for run in morelli.runs()] == [("run", "finished")] * 3 + [("sweep", "finished")]
+    assert morelli.rollback("mtl").classifiers["type"] == "context@1"
+    assert len(Collection.open().table("catalog")) == 100
+    assert morelli.clean().items == []

@@ -7,6 +7,7 @@ import pytest
 import morelli
 from helpers import read_rows, snapshot, write_rows
 from morelli import MorelliError, cluster
+from morelli.capacity import Capacity, Node
 from morelli.collection.collection import Collection
 from morelli.models.promotion import Serving
 from morelli.models.recipes import tiny
@@ -161,8 +162,8 @@ def test_clean_leaves_running_jobs_alone_and_unfinished_work_unless_told(built, 
 
 
 def test_more_than_an_autoscaler_can_ever_start_is_refused(monkeypatch):
-    head, gpu = cluster.Node(8), cluster.Node(8, 1)
-    monkeypatch.setattr(cluster, "capacity", lambda device: cluster.Capacity([head], [head, *[gpu] * 4]))
+    head, gpu = Node(8), Node(8, 1)
+    monkeypatch.setattr(cluster, "capacity", lambda device: Capacity([head], [head, *[gpu] * 4]))
     assert (place(None, "auto", 28).gpu, place(4, "auto", 28).threads) == (True, 8)
     with pytest.raises(MorelliError, match="more than the cluster's 4 GPUs"):
         place(5, "auto", 28)

@@ -8,54 +8,16 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 from morelli import loopback
+from morelli.capacity import Capacity, Node
 from morelli.errors import MorelliError
 
 Device = Literal["auto", "cpu", "cuda"]
 Task = TypeVar("Task")
 
 UNLIMITED_NODES = 1024
-
-
-class Node(NamedTuple):
-    cpus: int
-    gpus: int = 0
-
-
-@dataclass(frozen=True)
-class Capacity:
-    """What the cluster offers one stage."""
-
-    present: Sequence[Node]
-    possible: Sequence[Node] = ()  # all that an autoscaler may have running
-
-    @property
-    def cpus(self) -> int:
-        return max(1, sum(node.cpus for node in self.present))
-
-    @property
-    def gpus(self) -> int:
-        """Those that are there; or one, if it can be started."""
-        return sum(node.gpus for node in self.present) or min(1, self.most_gpus)
-
-    @property
-    def most_cpus(self) -> int:
-        return max(self.cpus, sum(node.cpus for node in self.possible))
-
-    @property
-    def most_gpus(self) -> int:
-        return max(sum(node.gpus for node in nodes) for nodes in (self.present, self.possible))
-
-    @property
-    def cpus_on_largest_node(self) -> int:
-        return max(1, *(node.cpus for node in self.present))
-
-    @property
-    def cpus_per_gpu(self) -> float:
-        return min(node.cpus / node.gpus for node in (*self.present, *self.possible) if node.gpus)
 
 
 def is_verbose() -> bool:

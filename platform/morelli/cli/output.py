@@ -3,15 +3,13 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
-from rich import box
-from rich.console import Console
 from rich.filesize import decimal
-from rich.table import Table
-from rich.text import Text
+
+from morelli.cli.terminal import print_lines, print_table
 
 if TYPE_CHECKING:
     from morelli.collection.ingestion import Ingested
@@ -42,44 +40,25 @@ def show(result: object, as_json: bool) -> None:
         _VIEWS[type(result).__name__](result)  # by name, or each command would import them all
 
 
-def _plain(value: object) -> str:
-    """A catalog's text must not reach the terminal as control codes."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", "" if value is None else str(value))
-
-
-def _lines(*lines: str) -> None:
-    for line in lines:
-        print(_plain(line), flush=True)
-
-
-def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for header in headers:
-        table.add_column(Text(_plain(header)), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(f"{cell:.3f}" if isinstance(cell, float) else _plain(cell)) for cell in row))
-    Console().print(table)
-
-
 def _scores(metrics: Mapping[str, Any]) -> None:
     if "text_to_image" in metrics:
         rows = [
             [name.replace("_", " "), s.queries, s.r1, s.r5, s.r10, f"{s.median_rank:g}"] for name, s in metrics.items()
         ]
-        _table(["", "queries", "R@1", "R@5", "R@10", "median rank"], rows)
+        print_table(["", "queries", "R@1", "R@5", "R@10", "median rank"], rows)
     elif metrics:
-        _table(
+        print_table(
             ["attribute", "works", "accuracy", "macro-F1", "majority class", "without Unknown"],
             [[name, s.works, s.accuracy, s.macro_f1, s.majority, s.accuracy_known] for name, s in metrics.items()],
         )
     if media := metrics.get("medium"):
         rows = [[name, media.f1.get(name), media.mixed_f1.get(name)] for name in media.f1 | media.mixed_f1]
-        _table(["medium", "F1", f"F1 in {media.mixed_works:,} mixed works"], rows)
+        print_table(["medium", "F1", f"F1 in {media.mixed_works:,} mixed works"], rows)
 
 
 def _validation(result: "Trained | Swept") -> None:
     if result.metrics:
-        _lines(f"{result.model}@{result.version}, on the validation split:")
+        print_lines(f"{result.model}@{result.version}, on the validation split:")
         _scores(result.metrics)
 
 
@@ -93,59 +72,61 @@ def _headline(metrics: Mapping[str, Any]) -> str:
 def _problems(problems: Sequence["Problem"], most: int | None) -> None:
     for problem in problems[:most]:
         where = [problem.catalog and f"{problem.catalog} row {problem.row}", problem.image or problem.id]
-        _lines(f"  {', '.join(filter(None, where))}: {problem.reason}")
+        print_lines(f"  {', '.join(filter(None, where))}: {problem.reason}")
     if most and len(problems) > most:
-        _lines(f"  and {len(problems) - most:,} more, which --json lists")
+        print_lines(f"  and {len(problems) - most:,} more, which --json lists")
 
 
 def _inspection(result: "Inspection") -> None:
-    _table(["field", "column"], result.columns.items())
+    print_table(["field", "column"], result.columns.items())
     if private := result.private_columns:
-        _lines(
+        print_lines(
             f"Private columns: {', '.join(private[:12])}" + (f" and {len(private) - 12} more" if private[12:] else "")
         )
     fields = [
         name for name in ("id", "title", *result.classes) if any(name in work for work in result.works[:SAMPLE_WORKS])
     ]
-    _table(fields, [[str(work.get(name, ""))[:60] for name in fields] for work in result.works[:SAMPLE_WORKS]])
+    print_table(fields, [[str(work.get(name, ""))[:60] for name in fields] for work in result.works[:SAMPLE_WORKS]])
     for name, counts in result.classes.items():
         commonest = "; ".join(f"{label} ({count:,})" for label, count in list(counts.items())[:4])
-        _lines(f"{name}: {len(counts):,} labels on {sum(counts.values()):,} works: {commonest}")
-    _lines(f"{len(result.works):,} works, {len(result.problems):,} problems")
+        print_lines(f"{name}: {len(counts):,} labels on {sum(counts.values()):,} works: {commonest}")
+    print_lines(f"{len(result.works):,} works, {len(result.problems):,} problems")
     _problems(result.problems, MOST_PROBLEMS)
-    _lines(*result.notes)
+    print_lines(*result.notes)
 
 
 def _ingested(result: "Ingested") -> None:
     splits = ", ".join(f"{count:,} {split}" for split, count in result.splits.items())
-    _lines(
+    print_lines(
         f"{result.collection}: {result.works:,} works ({splits})",
         f"{result.added:,} added, {result.updated:,} updated, {result.withdrawn:,} withdrawn, "
         f"{len(result.rejected):,} rejected",
     )
     _problems(result.rejected, MOST_PROBLEMS)
-    _lines(*result.notes)
+    print_lines(*result.notes)
 
 
 def _trained(result: "Trained") -> None:
-    _lines(*result.notes)
+    print_lines(*result.notes)
     _validation(result)
-    _lines(f"To serve it: morelli promote {result.model}@{result.version}")
+    print_lines(f"To serve it: morelli promote {result.model}@{result.version}")
 
 
 def _built(result: "Built") -> None:
     _ingested(result)
-    _lines(f"{result.embedded:,} images embedded")
+    print_lines(f"{result.embedded:,} images embedded")
     for trained in filter(None, (result.trained, result.media, result.retrieval)):
         _validation(trained)
     _served(result.served)
     if result.report:
-        _lines(f"Report: {result.report}")
+        print_lines(f"Report: {result.report}")
 
 
 def _served(classifiers: Mapping[str, str]) -> None:
     for reference in dict.fromkeys(classifiers.values()):
-        _lines(f"{reference} is served for {', '.join(name for name in classifiers if classifiers[name] == reference)}")
+        print_lines(
+            f"{reference} is served for {', '.join(name for name in classifiers if classifiers[name] == reference)}"
+        )
 
 
 def _serving(result: "Serving") -> None:
@@ -153,16 +134,16 @@ def _serving(result: "Serving") -> None:
 
 
 def _evaluation(result: "Evaluation") -> None:
-    _lines(f"{result.model}@{result.version}, on the {result.split} split:")
+    print_lines(f"{result.model}@{result.version}, on the {result.split} split:")
     _scores(result.metrics)
     for name, scores in result.questions.items():
         by_type = ", ".join(f"{kind} {accuracy:.3f}" for kind, accuracy in scores.by_type.items())
-        _lines(f"{name}: {scores.accuracy:.3f} of {scores.questions} questions ({by_type})")
+        print_lines(f"{name}: {scores.accuracy:.3f} of {scores.questions} questions ({by_type})")
 
 
 def _indexed(result: "Indexed") -> None:
     added = result.added
-    _lines(
+    print_lines(
         f"{result.works:,} works are indexed with {result.retrieval}: "
         f"{added['images']:,} new images, {added['texts']:,} new texts"
     )
@@ -173,27 +154,27 @@ def _results(result: "Results") -> None:
         name for name in ("score", "id", "title", "author", "date") if any(name in work for work in result.results)
     ]
     if result.results:
-        _table(names, [[work.get(name) for name in names] for work in result.results])
-    _lines(*result.notes or ([] if result.results else ["Nothing was found."]))
+        print_table(names, [[work.get(name) for name in names] for work in result.results])
+    print_lines(*result.notes or ([] if result.results else ["Nothing was found."]))
 
 
 def _review(result: "Review") -> None:
-    _table(
+    print_table(
         ["attribute", "empty in the catalog", "of those, suggested", "from probability"],
         [
             [name, s.empty, s.filled, "never" if s.threshold is None else s.threshold]
             for name, s in result.summary.items()
         ],
     )
-    _lines(*result.notes, f"{result.mistakes:,} likely mistakes, {result.duplicates:,} pairs of near-duplicates")
-    _lines(*(f"Wrote {file}" for file in result.files))
+    print_lines(*result.notes, f"{result.mistakes:,} likely mistakes, {result.duplicates:,} pairs of near-duplicates")
+    print_lines(*(f"Wrote {file}" for file in result.files))
 
 
 def _graph(result: "GraphSummary") -> None:
     for kind, counts in (("nodes", result.nodes), ("edges", result.edges)):
-        _table([kind, f"{sum(counts.values()):,}"], [[name, f"{count:,}"] for name, count in counts.items()])
+        print_table([kind, f"{sum(counts.values()):,}"], [[name, f"{count:,}"] for name, count in counts.items()])
     if result.file:
-        _lines(f"Wrote {result.file}")
+        print_lines(f"Wrote {result.file}")
 
 
 def _reproduction(result: "Reproduction") -> None:
@@ -205,13 +186,15 @@ def _reproduction(result: "Reproduction") -> None:
     recalls = [f"{way}.{name}" for way in ("text_to_image", "image_to_text") for name in ("r1", "r10")]
     for table, columns in enumerate([["type", "school", "timeframe", "author"], recalls], start=1):
         rows = [[name, *(cell(row, key) for key in columns)] for name, row in result.rows.items() if row.table == table]
-        _table([f"Table {table} (paper)", *(re.sub("[_.]", " ", key) for key in columns)], rows)
+        print_table([f"Table {table} (paper)", *(re.sub("[_.]", " ", key) for key in columns)], rows)
     for name, row in result.rows.items():
-        _lines(*(f"{name}, {kind}: {scores.accuracy:.3f}" for kind, scores in row.questions.items()))
+        print_lines(*(f"{name}, {kind}: {scores.accuracy:.3f}" for kind, scores in row.questions.items()))
     for reason in dict.fromkeys(row.not_run for row in result.rows.values() if row.not_run):
-        _lines(f"Not run ({reason}): {', '.join(name for name, row in result.rows.items() if row.not_run == reason)}")
+        print_lines(
+            f"Not run ({reason}): {', '.join(name for name, row in result.rows.items() if row.not_run == reason)}"
+        )
     if result.changed_settings:
-        _lines(f"These runs changed the paper's settings: {', '.join(result.changed_settings)}")
+        print_lines(f"These runs changed the paper's settings: {', '.join(result.changed_settings)}")
 
 
 def _swept(result: "Swept") -> None:
@@ -222,16 +205,18 @@ def _swept(result: "Swept") -> None:
 
     leaders = sorted(result.trials, key=lambda trial: (trial.state != "finished", -(trial.score or 0)))[:MOST_TRIALS]
     names = [f"λ ({', '.join(value)})" if name == "lambdas" else name for name, value in result.best.settings.items()]
-    _table(
+    print_table(
         ["trial", "state", "epochs", result.measure, *names],
         [
             [trial.number, trial.state, trial.epochs, trial.score, *map(shown, trial.settings.values())]
             for trial in {trial.number: trial for trial in (*leaders, result.trials[0])}.values()
         ],
     )
-    _lines(f"Trial {result.best.number} of {len(result.trials)} is the best. Trial 1 has the recipe's own settings.")
+    print_lines(
+        f"Trial {result.best.number} of {len(result.trials)} is the best. Trial 1 has the recipe's own settings."
+    )
     _validation(result)
-    _lines(*result.notes)
+    print_lines(*result.notes)
 
 
 def _runs(results: Sequence["RunSummary"]) -> None:
@@ -247,35 +232,35 @@ def _runs(results: Sequence["RunSummary"]) -> None:
         ]
         for run in results
     ]
-    _table(["name", "of", "began", "state", "done", "score", "version"], rows)
-    _lines(*(f"{run.name}: {run.error}" for run in results if run.error))
-    _lines(f"Curves: tensorboard --logdir {shlex.quote(results[0].folder.rsplit('/', 2)[0])}")
+    print_table(["name", "of", "began", "state", "done", "score", "version"], rows)
+    print_lines(*(f"{run.name}: {run.error}" for run in results if run.error))
+    print_lines(f"Curves: tensorboard --logdir {shlex.quote(results[0].folder.rsplit('/', 2)[0])}")
 
 
 def _cleaned(result: "Cleaned") -> None:
     if result.items:
         rows = [[item.collection or "(shared)", item.what, decimal(item.bytes)] for item in result.items]
-        _table(["collection", "removed" if result.removed else "would be removed", "size"], rows)
+        print_table(["collection", "removed" if result.removed else "would be removed", "size"], rows)
     total = f"Freed {decimal(result.bytes)}." if result.removed else f"--yes frees {decimal(result.bytes)}."
-    _lines(*result.notes, total if result.items else "There is nothing to remove.")
+    print_lines(*result.notes, total if result.items else "There is nothing to remove.")
 
 
 def _facts(result: Any) -> None:
-    _lines(*(f"{name}: {value}" for name, value in dict(result).items()))
+    print_lines(*(f"{name}: {value}" for name, value in dict(result).items()))
 
 
 def _list(results: Sequence[Any]) -> None:
     if not results:
-        _lines("There is no model yet. `morelli train context` makes one.")
+        print_lines("There is no model yet. `morelli train context` makes one.")
     elif hasattr(results[0], "state"):
         _runs(results)
     elif hasattr(results[0], "predictions"):
         for answer in results:
-            _lines(f"{answer.image}: {answer.error}" if answer.error else answer.image)
+            print_lines(f"{answer.image}: {answer.error}" if answer.error else answer.image)
             for name, guesses in answer.predictions.items():
-                _lines(f"  {name:<10} " + "; ".join(f"{guess.label} {guess.probability:.2f}" for guess in guesses))
+                print_lines(f"  {name:<10} " + "; ".join(f"{guess.label} {guess.probability:.2f}" for guess in guesses))
             if media := answer.media:
-                _lines(
+                print_lines(
                     f"  {'made with':<10} {media.label}",
                     *([f"  {'heat map':<10} {media.heatmap}"] if media.heatmap else []),
                 )
@@ -290,7 +275,7 @@ def _list(results: Sequence[Any]) -> None:
             ]
             for version in results
         ]
-        _table(["version", "recipe", "created", "on validation", "served for"], rows)
+        print_table(["version", "recipe", "created", "on validation", "served for"], rows)
 
 
 _VIEWS: dict[str, Callable[[Any], None]] = {

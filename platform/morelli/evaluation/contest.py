@@ -15,8 +15,9 @@ from morelli.evaluation.retrieval import score_retrieval
 from morelli.features.media import MediaModel
 from morelli.features.retriever import Retriever
 from morelli.features.side import inputs_for
+from morelli.models.answering import Answering
 from morelli.models.media.versions import MediaVersion
-from morelli.models.promotion import Answering, AnyVersion, Serving
+from morelli.models.promotion import AnyVersion, Serving
 from morelli.models.retrieval.versions import RetrievalVersion
 from morelli.models.versions import Version
 

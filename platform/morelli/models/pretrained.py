@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from unittest import mock
 
 from morelli.errors import MorelliError
 from morelli.models.architecture import Architecture, BackboneManifest, StoredBackbone
@@ -81,15 +82,28 @@ def loading(name: str) -> Iterator[None]:
     if not os.environ.get("MORELLI_VERBOSE"):
         transformers.logging.set_verbosity_error()  # it lists every weight of the tower that is not being loaded
         transformers.logging.disable_progress_bar()
+    is_offline = not _is_model_folder(name) and not _hub_answers()
     try:
-        yield
+        with mock.patch("huggingface_hub.constants.HF_HUB_OFFLINE", is_offline):
+            yield
     except (OSError, ValueError, RuntimeError) as error:
         reason = str(error).strip().splitlines()[0].rstrip(".")
-        if isinstance(error, OSError) and "/" in name and not _is_model_folder(name):
-            cure = f"Check the name. Without a network, run `hf download {name}` elsewhere, and copy ~/.cache/huggingface here."
-        else:
-            cure = "Name a timm or Hugging Face vision model, or a folder that holds its config.json and model.safetensors."
+        cure = "Name a timm or Hugging Face vision model, or a folder with its config.json and model.safetensors."
+        if is_offline and isinstance(error, OSError):
+            reason = "it is not in the cache, and the model hub cannot be reached"
+            cure = f"Run `hf download {model_source(name)}` on another machine, and copy ~/.cache/huggingface here."
         raise BackboneUnavailable(f"Cannot load the backbone {name}: {reason}. {cure}") from error
+
+
+def _hub_answers() -> bool:
+    """Unless it is told that it is offline, the hub's client tries each optional file for half a minute."""
+    import huggingface_hub
+
+    try:
+        huggingface_hub.get_session().head(huggingface_hub.constants.ENDPOINT, timeout=10)
+    except Exception as error:  # its HTTP library has changed more than once, and a slow answer is still an answer
+        return "Read" in type(error).__name__
+    return True
 
 
 def model_source(name: str) -> str:

@@ -18,8 +18,8 @@ from morelli.features.cache import cached_features
 from morelli.features.duplicates import near_duplicates
 from morelli.features.runtime import Features
 from morelli.features.stage import features_for
+from morelli.models.answering import Answering, answering
 from morelli.models.answers import TOP, Prediction, guesses
-from morelli.models.promotion import Answering, answering
 from morelli.models.versions import Version
 from morelli.registrar.mistakes import likely_mistakes
 from morelli.registrar.opinions import Opinions, medium_opinions, opinions

@@ -16,8 +16,8 @@ from morelli.errors import MorelliError
 from morelli.evaluation.media import Truth
 from morelli.features.inference import Loaded, NewImages
 from morelli.features.media import MediaModel
+from morelli.models.answering import Answering
 from morelli.models.media.versions import MediaVersion
-from morelli.models.promotion import Answering
 from morelli.reporting import figures
 from morelli.reporting.pages import page_file, write_page
 from morelli.store.files import StoreRoot, digest

@@ -8,7 +8,8 @@ from morelli.collection.collection import Collection, column
 from morelli.collection.works import Split
 from morelli.evaluation import paper
 from morelli.evaluation.scoring import answer_split, split_named
-from morelli.models.promotion import Answering, Serving, answering
+from morelli.models.answering import Answering, answering
+from morelli.models.promotion import Serving
 from morelli.models.retrieval.versions import RetrievalVersion
 from morelli.models.stored import model_of
 from morelli.progress import say

@@ -14,34 +14,8 @@ from numpy.typing import NDArray
 from morelli.collection.images import SUFFIXES
 
 # A query need not have them to match, nor a record. They still count in a match of the whole field.
-SMALL_WORDS = frozenset(
-    [
-        "a",
-        "an",
-        "and",
-        "at",
-        "by",
-        "de",
-        "der",
-        "die",
-        "das",
-        "du",
-        "for",
-        "in",
-        "la",
-        "le",
-        "les",
-        "mit",
-        "of",
-        "on",
-        "the",
-        "to",
-        "und",
-        "van",
-        "von",
-        "with",
-    ]
-)
+SMALL_WORDS = {"a", "an", "and", "at", "by", "for", "in", "of", "on", "the", "to", "with"}
+SMALL_WORDS |= {"de", "du", "la", "le", "les", "das", "der", "die", "mit", "und", "van", "von"}
 _IDEOGRAPH = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]")
 
 

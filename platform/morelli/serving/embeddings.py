@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from morelli.collection.collection import Collection, column
 from morelli.errors import MorelliError
 from morelli.features.side import inputs_for
-from morelli.models.promotion import answering
+from morelli.models.answering import answering
 from morelli.registrar.sheets import refuse_own_catalog
 from morelli.store.files import Store, StoreRoot, absolute
 from morelli.store.leases import leased

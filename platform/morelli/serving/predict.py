@@ -13,8 +13,8 @@ from morelli.collection.locations import Originals, file_at, is_folder, list_fil
 from morelli.collection.works import SUGGESTED_BY
 from morelli.errors import FetchError, ImageError, MorelliError
 from morelli.features.inference import Loaded, NewImages
+from morelli.models.answering import answering
 from morelli.models.answers import TOP, Prediction
-from morelli.models.promotion import answering
 from morelli.progress import progress, say
 from morelli.registrar.sheets import Sheet, check_destination, write_sheets
 from morelli.serving.heatmaps import Heatmaps

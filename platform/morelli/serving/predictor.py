@@ -3,8 +3,8 @@
 from morelli.errors import MorelliError
 from morelli.features.inference import NewImages
 from morelli.features.media import MediaModel
+from morelli.models.answering import Answering
 from morelli.models.answers import TOP, Guess, Prediction, ranked
-from morelli.models.promotion import Answering
 
 
 class Predictor:

@@ -8,7 +8,7 @@ from PIL import Image
 from morelli.collection.images import as_jpeg
 from morelli.features.inference import Loaded, NewImages
 from morelli.features.retriever import Retriever
-from morelli.models.promotion import Answering
+from morelli.models.answering import Answering
 from morelli.models.retrieval.versions import RetrievalVersion
 from morelli.serving.backends import Look, Seen
 from morelli.serving.predictor import Predictor

@@ -20,9 +20,9 @@ from morelli.features.cache import read_features
 from morelli.features.inference import Loaded, Works
 from morelli.features.retriever import Retriever, class_answers, text_rows, through_cache
 from morelli.features.side import inputs_for
+from morelli.models.answering import Answering
 from morelli.models.network import CHUNK, padded
 from morelli.models.pretrained import class_layer
-from morelli.models.promotion import Answering
 from morelli.models.retrieval import agreement
 from morelli.models.retrieval.heads import Projections
 from morelli.models.retrieval.recipes import RetrievalRecipe

@@ -17,6 +17,7 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
 from morelli import cluster
+from morelli.capacity import Capacity
 from morelli.models.architecture import StoredBackbone
 from morelli.models.settings import Settings
 from morelli.store.files import Store
@@ -93,7 +94,7 @@ def run_trials(trials: Trials, explorer: Explorer, device: cluster.Device, advan
             tuner.fit()
 
 
-def _trainable(trials: Trials, capacity: cluster.Capacity) -> tuple[Any, int]:
+def _trainable(trials: Trials, capacity: Capacity) -> tuple[Any, int]:
     """With how many of it the cluster can run at once."""
     if placement := trials.placement:  # it only waits for its workers, so it must leave them all the CPUs
         room = capacity.most_gpus if placement.gpu else capacity.most_cpus // placement.threads

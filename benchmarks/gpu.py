@@ -1,4 +1,4 @@
-"""The CUDA paths on generated inputs, with only PyTorch and torchvision: python benchmarks/cuda.py
+"""The CUDA paths on generated inputs, with only PyTorch and torchvision: python benchmarks/gpu.py
 
 It times decoding, and then SigLIP 2 base's image tower and a ResNet50 in inference and in training, in fp32, bf16,
 channels-last and compiled. It stops starting new rows after eight minutes. `--device cpu --quick` checks the script.
