@@ -10,7 +10,7 @@ from pathlib import Path
 
 from table import Inputs, write
 
-ROWS = ("ingest", "embedding", "epochs", "sweeps", "serving", "vectors")
+ROWS = ("reading", "embedding", "epochs", "sweeps", "serving", "vectors")
 
 
 def measure(name: str, inputs: Inputs) -> None:

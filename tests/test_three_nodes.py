@@ -34,9 +34,11 @@ def site(painted, tmp_path_factory):
         with Nodes(0, MORELLI_STORE=STORE) as nodes:
             for name, value in nodes.addresses.items():
                 monkeypatch.setenv(name, value)
-            nodes.workers, nodes.s3 = [nodes.add(1), nodes.add(1)], s3
+            nodes.workers, nodes.s3 = [], s3
             ray.init(log_to_driver=False)
-            wait_until(lambda: ray.cluster_resources().get("CPU") == 2, 120)
+            for _ in range(2):  # one after the other, or both would take the same name for their sockets
+                nodes.workers.append(nodes.add(1))
+                wait_until(lambda: ray.cluster_resources().get("CPU") == len(nodes.workers), 60)
             job("ingest", "s3://museum/art", "--name", "art")
             yield nodes
             ray.shutdown()
@@ -67,7 +69,7 @@ def test_from_ingest_to_the_served_winner_through_jobs(site, painted):
         ["serve", "deploy", "serve/config.yaml", "-a", os.environ["RAY_API_SERVER_ADDRESS"]], cwd=ROOT, check=True
     )
     try:
-        wait_until(lambda: ray.serve.status().applications["morelli"].status == "RUNNING", 300)
+        wait_until(lambda: ray.serve.status().applications["morelli"].status in ("RUNNING", "DEPLOY_FAILED"), 300)
         answer = requests.post("http://127.0.0.1:8000/v1/classify", (painted / "images/000.jpg").read_bytes()).json()
         assert answer["versions"]["school"] == f"context@{swept['version']}"
         [work] = requests.get("http://127.0.0.1:8000/v1/search?q=000&k=1").json()["results"]

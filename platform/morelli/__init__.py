@@ -4,7 +4,6 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from morelli import models, search
 from morelli.errors import MorelliError
 
 # These libraries call out by default, and read their switches when they load.
@@ -40,6 +39,7 @@ if TYPE_CHECKING:
     from morelli.collection.inspection import inspect
     from morelli.evaluation.evaluate import evaluate
     from morelli.graph.export import export_graph
+    from morelli.managing import list_models as models
     from morelli.managing import promote, rollback
     from morelli.pipeline import build, demo
     from morelli.registrar.review import review
@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from morelli.reporting.report import report
     from morelli.reproduction import reproduce
     from morelli.search.indexing import index
+    from morelli.search.query import search
     from morelli.serving.embeddings import embed
     from morelli.serving.predict import predict
     from morelli.serving.server import serve
@@ -54,6 +55,8 @@ if TYPE_CHECKING:
     from morelli.training.train import train
     from morelli.upkeep.cleaning import clean
     from morelli.upkeep.runs import runs
+else:
+    from morelli import models, search  # packages that can be called; see calling.py
 
 __all__ = [
     "MorelliError",

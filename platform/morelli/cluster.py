@@ -2,9 +2,7 @@
 
 import logging
 import os
-import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -54,7 +52,7 @@ def _divert_rays_notices(verbose: bool) -> None:
     from ray._private import worker
 
     printing = worker.print_worker_logs
-    worker.print_worker_logs = lambda data, *_, **__: printing(data, sys.stderr) if verbose else None  # type: ignore[assignment]
+    worker.print_worker_logs = lambda data, *_, **__: printing(data, sys.stderr) if verbose else None
 
 
 def quieten() -> None:
@@ -144,19 +142,11 @@ def run_here(work: Callable[..., Any], tasks: Sequence[Task], threads: int = 1) 
 
 @contextmanager
 def own_errors() -> Iterator[None]:
-    """Raise a full disk, a user's mistake or Ctrl-C as what it is, without the wrapping that Ray gives it."""
-    is_main, handler = threading.current_thread() is threading.main_thread(), signal.getsignal(signal.SIGINT)
+    """Raise a full disk or a user's mistake as what it is, without the wrapping that Ray gives it."""
     try:
         yield
-    except SystemExit as stop:
-        if stop.code:
-            raise
-        raise KeyboardInterrupt from None  # Ray Train answers Ctrl-C with exit code 0
     except Exception as error:
         raise root_cause(error) from None
-    finally:
-        if is_main:
-            signal.signal(signal.SIGINT, handler)
 
 
 def root_cause(error: BaseException) -> BaseException:

@@ -146,7 +146,8 @@ def _shrink_with_pillow(image: Image.Image, zoom: int) -> _Shrunk:
 
 def _resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
     if image.mode == "RGB" and image.size != size and min(size) >= 8:  # Pillow would take as long as the decoding did
-        return pic_scale.resize(image, size, pic_scale.Resampling.BICUBIC)
+        resized: Image.Image = pic_scale.resize(image, size, pic_scale.Resampling.BICUBIC)
+        return resized
     return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
 
 

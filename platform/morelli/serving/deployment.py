@@ -32,8 +32,12 @@ class Arguments(Record):
     most_pending: int = Field(MOST_PENDING, ge=1)
 
 
-def application(arguments: Mapping[str, Any], api_key: str | None = None) -> serve.Application:
-    given = Arguments.checked(arguments)
+def application(arguments: Mapping[str, Any]) -> serve.Application:
+    """For `serve deploy`, which takes its key from the cluster's environment."""
+    return bind(Arguments.checked(arguments), api_key=None)
+
+
+def bind(given: Arguments, api_key: str | None) -> serve.Application:
     store, access = Store.at(given.store), Access.of(api_key, given.public)
     # A public server keeps to the collections of its start, so that an ingest publishes nothing by the way.
     names = [given.collection] if given.collection else collection_names(store) if given.public else []

@@ -55,10 +55,10 @@ def serve(
     cluster.connect()
     import ray.serve
 
-    from morelli.serving.deployment import application
+    from morelli.serving.deployment import Arguments, bind
 
     cluster.quieten()
-    app = application({"collection": collection, "store": root.uri, "public": public, "device": device}, api_key)
+    app = bind(Arguments(collection=collection, store=root.uri, public=public, device=device), api_key)
     logs = {"log_level": "INFO" if cluster.is_verbose() else "ERROR", "enable_access_log": False}
     ray.serve.start(http_options={"host": host, "port": port}, proxy_location="HeadOnly", logging_config=logs)
     server = Server(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", None)

@@ -47,7 +47,7 @@ def fit(
     job = _Job(plan, backbone, shares, run, placement.threads, SECONDS_BETWEEN_CHECKPOINTS)
     # Checkpoints go to the store, so Ray Train's own folder holds nothing that a worker or a later run needs.
     with tempfile.TemporaryDirectory(prefix="morelli-", ignore_cleanup_errors=True) as scratch:
-        trainer = TorchTrainer(
+        trainer = _Interruptible(
             _train_worker,
             train_loop_config={"job": job},
             torch_config=LoopbackTorchConfig() if loopback.is_set() else TorchConfig(),
@@ -63,6 +63,22 @@ def fit(
         )
         with nullcontext() if callbacks else _showing_epochs(run, plan.recipe.epochs), cluster.own_errors():
             trainer.fit()
+
+
+class _Interruptible(TorchTrainer):
+    """Ray Train's own answer to Ctrl-C ends the whole process, also a notebook's, and stays in place afterwards."""
+
+    controller: Any = None
+
+    def _register_sigint_handler(self, controller: Any) -> None:
+        self.controller = controller
+
+    def fit(self) -> Any:
+        try:
+            return super().fit()
+        finally:
+            if self.controller:
+                ray.kill(self.controller)  # its workers end with it
 
 
 def scaling(placement: Placement) -> ray.train.ScalingConfig:

@@ -30,7 +30,7 @@ def compare(work: str, originals: Sequence[Path], count: int) -> Row:
     transform = v2.Compose([v2.PILToTensor(), v2.Resize(256), v2.CenterCrop(256)])
     with tempfile.TemporaryDirectory() as folder:
         (source := Path(folder, "source")).mkdir()
-        files = [shutil.copy(originals[at % len(originals)], source / f"{at}.jpg") for at in range(count)]
+        files = [Path(shutil.copy(originals[at % len(originals)], source / f"{at}.jpg")) for at in range(count)]
         baseline, own = [], []
         for turn in range(3):
             baseline.append(timed(lambda: deque(loader(files, transform, 4), maxlen=0)))
