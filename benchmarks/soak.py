@@ -48,7 +48,7 @@ class Soak:
             answer = await (await session.post("/v1/classify", data=self.files[at].read_bytes())).json()
             own = self.predictions[version := answer["versions"]["author"]][at].predictions
             pairs = [(answer["predictions"][name][0], guesses[0]) for name, guesses in own.items()]
-            is_right = all(a["label"] == b.label and abs(a["probability"] - b.probability) < 3e-4 for a, b in pairs)
+            is_right = all(a["label"] == b.label and abs(a["probability"] - b.probability) < 2e-4 for a, b in pairs)
             return f"classify by {version}", is_right and {answer["versions"][name] for name in own} == {version}
         if kind == "search":
             title, expected = chance.choice(list(self.searches.items()))

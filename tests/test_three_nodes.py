@@ -82,12 +82,29 @@ def test_from_ingest_to_the_served_winner_through_jobs(site, painted):
         assert b"dummydummy" not in file.read()
 
 
-def test_trials_that_train_the_backbone_are_ddp_runs(site):
+def test_trials_that_train_the_backbone_are_ddp_runs_that_give_their_workers_back(site, tmp_path):
+    (space := tmp_path / "space.yaml").write_text("learning_rate: [1e-7]")  # so all but the first fall behind
     before = len(ray.util.placement_group_table())
-    swept = job("sweep", "mtl", "--recipe", "tiny", "--trials", 3, "--train-blocks", 1, "--workers", 2, "--no-promote")
+    swept = job(
+        "sweep",
+        "mtl",
+        "--recipe",
+        "tiny",
+        "--trials",
+        3,
+        "--epochs",
+        30,
+        "--space",
+        space,
+        "--train-blocks",
+        1,
+        "--workers",
+        2,
+        "--no-promote",
+    )
     groups = list(ray.util.placement_group_table().values())
     assert sum(len(group["bundles"]) == 2 for group in groups) >= 3 <= len(groups) - before
-    assert {trial["state"] for trial in swept["trials"]} <= {"finished", "stopped"}
+    assert {trial["state"] for trial in swept["trials"]} == {"finished", "stopped"}
     assert len({trial["settings"]["backbone_learning_rate"] for trial in swept["trials"]}) == 3
 
 

@@ -6,6 +6,7 @@ answers agree. Each attribute's logits are a weighted sum of the head's own and 
 from the probability of the two beside it.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 SHARPNESS = 1.25  # of the kernel, exp(SHARPNESS * (cosine - 1))
+UNRELATED = math.exp(-SHARPNESS)  # its value at cosine 0
 TERMS = ("head", "similar works", "through the author", "class frequency")
 
 
@@ -33,13 +35,16 @@ class Evidence(nn.Module):
         self.class_counts = list(class_counts)
         for name, tensor in tensors.items():
             self.register_buffer(name, tensor.float())
+        self.constant = UNRELATED * self.coefficients.sum(0)
 
     def forward(self, features: Tensor, logits: Sequence[Tensor]) -> list[Tensor]:
         unordered = weighted(self.weights, self.terms(self.scores(features), logits))
         return weighted(self.order_weights, self.order_terms(unordered))
 
     def scores(self, features: Tensor) -> Tensor:
-        return kernel(describe(features, self.centre, self.basis), self.memory) @ self.coefficients + self.base_rates
+        # The kernel's constant part is summed once, or its rounding would make an answer depend on its batch.
+        similarities = kernel(describe(features, self.centre, self.basis), self.memory).sub_(UNRELATED)
+        return similarities @ self.coefficients + self.constant + self.base_rates
 
     def order_terms(self, logits: Sequence[Tensor]) -> list[Tensor]:
         probabilities, (one, other) = torch.cat([task.softmax(1) for task in logits], 1), self.adjacent.long()

@@ -3,10 +3,12 @@
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import ray.data
 import ray.train
@@ -31,14 +33,18 @@ RETRIES = 3  # after a lost worker or node, from the last checkpoint
 
 
 def fit(
-    plan: Plan[Settings],
-    backbone: StoredBackbone,
-    data: Sequence[Shards],
-    run: Store,
-    placement: Placement,
-    callbacks: Sequence[Any] = (),
+    plan: Plan[Settings], backbone: StoredBackbone, data: Sequence[Shards], run: Store, placement: Placement
 ) -> None:
-    """Train, or go on from the run's checkpoint, and leave the final state there. `callbacks` replace the bar."""
+    """Train, or go on from the run's checkpoint, and leave the final state there."""
+    with training(plan, backbone, data, run, placement) as train, _showing_epochs(run, plan.recipe.epochs):
+        train()
+
+
+@contextmanager
+def training(
+    plan: Plan[Settings], backbone: StoredBackbone, data: Sequence[Shards], run: Store, placement: Placement
+) -> Iterator[Callable[[], object]]:
+    """Yield the function that trains. On leaving, an unfinished run is stopped and gives its workers back."""
     cluster.quieten()
     cluster.check_shared(backbone.store.uri)
     if placement.gpu and ray.available_resources().get("GPU", 0) < placement.workers:
@@ -58,11 +64,12 @@ def fit(
             run_config=ray.train.RunConfig(
                 storage_path=scratch,
                 failure_config=ray.train.FailureConfig(max_failures=RETRIES),
-                callbacks=list(callbacks),
             ),
         )
-        with nullcontext() if callbacks else _showing_epochs(run, plan.recipe.epochs), cluster.own_errors():
-            trainer.fit()
+        try:
+            yield trainer.fit
+        finally:
+            trainer.abort()
 
 
 class _Interruptible(TorchTrainer):
@@ -70,15 +77,21 @@ class _Interruptible(TorchTrainer):
 
     controller: Any = None
 
+    def fit(self) -> Any:
+        as_if_main = SimpleNamespace(current_thread=threading.main_thread, main_thread=threading.main_thread)
+        # The one place that hands out the controller is reached only from the main thread, which a sweep is not on.
+        with mock.patch("ray.train.v2.api.data_parallel_trainer.threading", as_if_main), cluster.own_errors():
+            return super().fit()
+
     def _register_sigint_handler(self, controller: Any) -> None:
         self.controller = controller
 
-    def fit(self) -> Any:
-        try:
-            return super().fit()
-        finally:
-            if self.controller:
-                ray.kill(self.controller)  # its workers end with it
+    def abort(self) -> None:
+        """A controller that is only killed leaves its workers' CPUs and GPUs reserved until the job ends."""
+        if self.controller:
+            with suppress(ray.exceptions.RayError):
+                ray.get(self.controller.abort.remote(), timeout=30)
+            ray.kill(self.controller)
 
 
 def scaling(placement: Placement) -> ray.train.ScalingConfig:

@@ -4,6 +4,8 @@ import math
 import os
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from types import SimpleNamespace
 from typing import Any, cast
@@ -12,7 +14,6 @@ from unittest import mock
 import ray
 import torch
 from ray import tune
-from ray.tune.integration.ray_train import TuneReportCallback
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
@@ -98,7 +99,7 @@ def _trainable(trials: Trials, capacity: Capacity) -> tuple[Any, int]:
     """With how many of it the cluster can run at once."""
     if placement := trials.placement:  # it only waits for its workers, so it must leave them all the CPUs
         room = capacity.most_gpus if placement.gpu else capacity.most_cpus // placement.threads
-        trainable = tune.with_resources(tune.with_parameters(_train_run, trials=trials), {"CPU": 0.01})
+        trainable = tune.with_resources(tune.with_parameters(_TrainRun, trials=trials), {"CPU": 0.01})
         return trainable, max(1, room // placement.workers)
     # In Ray's shared memory, each node has one copy for all its actors, and maps from disk what does not fit.
     slices, read = distributed.slices_for(trials.plan, trials.data), ray.remote(packed)
@@ -116,22 +117,32 @@ def _has_gpu() -> bool:
 
 
 def _on_features(config: dict[str, Any], trials: Trials, blocks: list[Any]) -> dict[str, str] | None:
-    return _attempt(lambda: trials.run_cached(config, unpacked(ray.get(blocks)), lambda e: tune.report(asdict(e))))
-
-
-def _train_run(config: dict[str, Any], trials: Trials) -> dict[str, str] | None:
-    plan, folder = trials.plan_with(config["settings"]), trial_folder(trials.folder, config["number"])
-    arguments = plan, trials.backbone, trials.data, folder, cast(Placement, trials.placement), [TuneReportCallback()]
-    return _attempt(lambda: distributed.fit(*arguments))
-
-
-def _attempt(trial: Callable[[], None]) -> dict[str, str] | None:
-    """A failure is a result. Raised, it would cost Tune its actor, and the same failure once more."""
     try:
-        trial()
-    except Exception as error:
+        trials.run_cached(config, unpacked(ray.get(blocks)), lambda epoch: tune.report(asdict(epoch)))
+    except Exception as error:  # raised, it would cost Tune its actor, and the same failure once more
         return {"failure": last_line(error)}
     return None
+
+
+class _TrainRun(tune.Trainable):
+    """A class, since Tune gives only those the time to end their Train run when it stops them."""
+
+    def setup(self, config: dict[str, Any], **shared: Trials) -> None:
+        trials, self.reported, self.ending = shared["trials"], 0, ExitStack()
+        plan, self.folder = trials.plan_with(config["settings"]), trial_folder(trials.folder, config["number"])
+        run = distributed.training(plan, trials.backbone, trials.data, self.folder, cast(Placement, trials.placement))
+        self.result = ThreadPoolExecutor(1).submit(self.ending.enter_context(run))
+
+    def step(self) -> dict[str, Any]:
+        while not wait([self.result], timeout=0.2).done:
+            if len(history := read_history(self.folder)) > self.reported:
+                self.reported += 1
+                return asdict(history[self.reported - 1])
+        error = self.result.exception()
+        return {"done": True, "failure": error and last_line(error)}
+
+    def cleanup(self) -> None:
+        self.ending.close()
 
 
 class _Search(Searcher):
