@@ -22,11 +22,12 @@ class Server:
     def log(self) -> list[str]:
         """The lines since the last call: one for each request, and for each change in what is served."""
         from ray.exceptions import RayActorError
+        from ray.serve.exceptions import RayServeException
 
         try:
             return list(self._handle.new_lines.remote().result())
-        except RayActorError:
-            return ["The API is starting again."]
+        except (RayActorError, RayServeException):  # it is starting again, or too busy
+            return []
 
     def stop(self) -> None:
         import ray.serve
