@@ -1,7 +1,7 @@
 """How time and memory grow with the images, and what a second worker gains.
 
     python benchmarks/scaling.py growth SEMART      # a tenth of it, and all of it
-    python benchmarks/scaling.py workers SEMART
+    python benchmarks/scaling.py workers semart     # the collection, built
 
 Growth runs each stage as a job of its own on a new local cluster, on the tiny backbone, so that what is timed is the
 moving of data, which is all that could grow faster than the images. Ray's start is not timed. Its memory is counted.
@@ -11,6 +11,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import morelli
@@ -58,27 +59,26 @@ def growth(semart: Path) -> None:
                 print(f"| {name} | {images:,} | {seconds} | {peak / 1e9:.2f} |", flush=True)
 
 
-def workers(semart: Path) -> None:
+def workers(name: str) -> None:
     """The epochs after the first, on one core a worker."""
     cluster.connect()
     from morelli.training import distributed
 
-    kinds = {"heads, on cached features": ("default", 40), "`paper`, on images": ("paper", 130)}
-    for kind, (name, every) in kinds.items():
+    distributed.SECONDS_BETWEEN_CHECKPOINTS = float("inf")
+
+    for kind, recipe, rows, epochs in (("heads", "default", None, 3), ("`paper`", "paper", 84, 2)):
+        run = new_run(Collection.open(name), "mtl", recipe, resolve("mtl", recipe, None, {"epochs": epochs}))
         with tempfile.TemporaryDirectory() as folder:
-            morelli.ingest(catalog_of(semart, folder, every), "art", store=f"{folder}/store", images=semart)
-            settings = {"epochs": 2, "min_steps": 1, "min_class_works": 3} | (
-                {"epochs": 12} if name == "default" else {}
-            )
-            run = new_run(Collection.open(store=f"{folder}/store"), "mtl", name, resolve("mtl", name, None, settings))
             plan, data = run.inputs(Store(folder), None if run.recipe.train_blocks else run.embed())
+            if rows:
+                plan = replace(plan, training=plan.training.take(range(rows)), validation=plan.validation.take([0, 1]))
             seconds = []
             for count in (1, 2):
                 distributed.fit(plan, run.backbone, data, Store(f"{folder}/{count}"), Placement(count, False, 1, 0.5))
                 ends = sorted(file.stat().st_mtime for file in Path(f"{folder}/{count}/curves").iterdir())
                 seconds.append((ends[-1] - ends[0]) / (len(ends) - 1))
-            one, two = seconds
-            print(f"{kind}: {one:.2f} s and {two:.2f} s an epoch, {one / two / 2:.0%} efficient")
+        one, two = seconds
+        print(f"{kind}: {one:.2f} s and {two:.2f} s an epoch, {one / two / 2:.0%} efficient", flush=True)
 
 
 def main() -> None:
@@ -89,8 +89,10 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.what in STAGES:
         stage(arguments.what, arguments.semart, arguments.folder)
+    elif arguments.what == "growth":
+        growth(arguments.semart)
     else:
-        {"growth": growth, "workers": workers}[arguments.what](arguments.semart)
+        workers(str(arguments.semart))
 
 
 if __name__ == "__main__":

@@ -88,6 +88,7 @@ def run_trials(trials: Trials, explorer: Explorer, device: cluster.Device, advan
                 storage_path=scratch,
                 verbose=int(cluster.is_verbose()),
                 callbacks=[_Recorder(explorer, scheduler, advance)],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 failure_config=tune.FailureConfig(max_failures=1),  # once more, for a lost node
             ),
         )
