@@ -24,7 +24,8 @@ test-others:
 	.venv/bin/pytest -q --ignore tests/test_on_ray.py
 
 test-long: install
-	.venv/bin/pytest -q -m long
+	.venv/bin/pytest -q -m long tests/test_on_ray.py
+	.venv/bin/pytest -q -m long tests/test_three_nodes.py
 
 lint: install
 	.venv/bin/ruff check .

@@ -25,7 +25,7 @@ from morelli.training.batches import Spool
 from morelli.training.classifier_plan import plan_run
 from table import Inputs, Row, timed
 
-STEPS = {"paper": 4, "finetune": 1} if DEVICE == "cpu" else {"paper": 200, "finetune": 50}
+STEPS = {"paper": 2, "finetune": 1} if DEVICE == "cpu" else {"paper": 200, "finetune": 50}
 CLASSES = 400
 
 

@@ -23,7 +23,7 @@ from morelli.collection.collection import Collection, column
 from morelli.models.answering import answering
 from table import Inputs, Row
 
-SECONDS = 15
+SECONDS = 10
 
 
 def plain_app(collection: Collection) -> FastAPI:

@@ -1,7 +1,7 @@
 """Trials of `context` on reused actors, against Tune with a Train run for each, under the same search and scheduler.
 
-Only the trials are timed. The baseline runs four and is scaled to 50. Its four train for longer than the mean trial of
-50 would, since ASHA has yet to learn its standards, so only the time beyond what Morelli takes for the same four is
+Only the trials are timed. The baseline runs two and is scaled to 50. Its two train for longer than the mean trial of
+50 would, since ASHA has yet to learn its standards, so only the time beyond what Morelli takes for the same two is
 scaled. The overhead of a trial is that of one epoch of the tiny recipe, which takes some hundredths of a second.
 """
 
@@ -20,7 +20,7 @@ from morelli.store.files import Store
 from morelli.training.placement import Placement
 from table import Inputs, Row, timed
 
-TRIALS, NESTED_TRIALS = 50, 4
+TRIALS, NESTED_TRIALS = 50, 2
 
 
 class _Timed(Exception):

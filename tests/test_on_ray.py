@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import requests
@@ -34,7 +35,11 @@ def history(store, version):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"model": "context"}, {"model": "mtl", "train_blocks": -1, "optimizer": "sgd"}, {"model": "retrieval"}],
+    [
+        {"model": "context"},
+        pytest.param({"model": "mtl", "train_blocks": -1, "optimizer": "sgd"}, marks=pytest.mark.long),
+        pytest.param({"model": "retrieval"}, marks=pytest.mark.long),
+    ],
     ids=["features", "images", "pairs"],
 )
 def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source, store, settings, monkeypatch):
@@ -53,7 +58,9 @@ def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source,
         assert two["validation_works"] == 19
 
 
-def test_a_run_outlives_its_worker_and_its_driver_and_ends_where_an_unbroken_one_does(built, ray_head, monkeypatch):
+def test_a_run_outlives_its_worker_and_its_driver_and_ends_where_an_unbroken_one_does(
+    built, ray_head, monkeypatch, request
+):
     settings = {"model": "mtl", "recipe": "tiny", "epochs": 30, "patience": 30}
     script = (
         "import morelli; from morelli.training import distributed; distributed.SECONDS_BETWEEN_CHECKPOINTS = 0;"
@@ -77,6 +84,8 @@ def test_a_run_outlives_its_worker_and_its_driver_and_ends_where_an_unbroken_one
     torch.save(state, file)
     resumed = morelli.train(**settings).version
     run_without_ray(monkeypatch)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)  # as the worker has, since the last bits depend on that
     unbroken = morelli.train(**settings).version
     assert history(built, resumed)[0]["loss"] == 123 != history(built, unbroken)[0]["loss"]
     torch.testing.assert_close(weights(resumed), weights(unbroken), atol=0, rtol=0)
