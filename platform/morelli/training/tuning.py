@@ -1,11 +1,13 @@
 """A sweep's trials under Ray Tune, with ASHA to stop those that fall behind."""
 
+import io
 import math
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import asdict, dataclass, replace
 from types import SimpleNamespace
 from typing import Any, cast
@@ -92,8 +94,8 @@ def run_trials(trials: Trials, explorer: Explorer, device: cluster.Device, advan
                 failure_config=tune.FailureConfig(max_failures=1),  # once more, for a lost node
             ),
         )
-        with cluster.own_errors():
-            tuner.fit()
+        with cluster.own_errors(), redirect_stdout(sys.stderr if cluster.is_verbose() else io.StringIO()):
+            tuner.fit()  # which prints even when it is told not to
 
 
 def _trainable(trials: Trials, capacity: Capacity) -> tuple[Any, int]:
