@@ -14,6 +14,7 @@ ROWS = ("reading", "embedding", "epochs", "sweeps", "serving", "vectors")
 
 
 def measure(name: str, inputs: Inputs) -> None:
+    multiprocessing.set_start_method("fork", force=True)  # or each DataLoader worker would import PyTorch again
     for row in importlib.import_module(name).rows(inputs):
         print(row, flush=True)
         write([row])
