@@ -61,7 +61,7 @@ def test_two_workers_reach_the_weights_of_one_with_uneven_missing_labels(source,
 def test_a_run_outlives_its_worker_and_its_driver_and_ends_where_an_unbroken_one_does(
     built, ray_head, monkeypatch, request
 ):
-    settings = {"model": "mtl", "recipe": "tiny", "epochs": 30, "patience": 30}
+    settings = {"model": "mtl", "recipe": "tiny", "epochs": 60, "patience": 60}
     script = (
         "import morelli; from morelli.training import distributed; distributed.SECONDS_BETWEEN_CHECKPOINTS = 0;"
         f"morelli.train(**{settings})"
@@ -76,7 +76,10 @@ def test_a_run_outlives_its_worker_and_its_driver_and_ends_where_an_unbroken_one
         worker.kill()
         reached = epochs()
         wait_until(lambda: epochs() > reached + 2, 180)
+        [worker] = processes_named(ray_head.head, "RayTrainWorker")
         driver.kill()
+        worker.kill()  # which would go on for a moment, and write over the mark below
+    wait_until(lambda: not processes_named(ray_head.head, "TrainController"), 60)
     assert [run.state for run in morelli.runs()] == ["finished", "interrupted"]
     [file] = built.glob("*/*/runs/*/checkpoint.pt")
     state = torch.load(file)
