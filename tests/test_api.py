@@ -18,7 +18,7 @@ from morelli.serving import uploads
 from morelli.serving.access import Access
 from morelli.serving.backends import Look
 from morelli.serving.releases import Held
-from morelli.serving.replicas import _Part
+from morelli.serving.replicas import _BatchedPart
 
 
 def client_of(app, address="127.0.0.1", host="localhost"):
@@ -210,7 +210,7 @@ def test_each_request_is_one_line_in_the_log(museum_once):
 def test_a_batch_that_fails_costs_only_the_cause(shared_client):
     from morelli.serving.vision import Vision
 
-    part, [edition] = _Part.__new__(_Part), shared_client.app.state.gateway.editions.values()
+    part, [edition] = _BatchedPart.__new__(_BatchedPart), shared_client.app.state.gateway.editions.values()
     part.held = Held(Vision)
     good, bad = Look(encoded(picture()), attributes=True), Look(b"broken", attributes=True)
     first, second, third = part._each([edition.release] * 3, [good, bad, Look(good.jpeg, attributes=True, top=1)])

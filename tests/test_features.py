@@ -12,7 +12,7 @@ import morelli
 from helpers import encoded, picture
 from morelli import cluster
 from morelli.collection.collection import Collection, column
-from morelli.features import cache, int8, precision, stage
+from morelli.features import cache, duplicates, int8, precision, stage
 from morelli.features.precision import best_precision, cosines
 from morelli.features.runtime import load_runtime
 from morelli.models.pretrained import stored_backbone
@@ -94,3 +94,13 @@ def test_another_runtime_answers_only_if_it_reproduces_the_features(built, monke
     assert stage.precision_for(version, gpu=True) == "bf16"
     monkeypatch.setattr(stage, "MIN_COSINE", 1.1)
     assert stage.precision_for(version, gpu=True) == "int8"
+
+
+@pytest.mark.parametrize("most_for_exact", [10, 10_000])
+def test_near_duplicates_are_found_by_either_index(monkeypatch, most_for_exact):
+    monkeypatch.setattr(duplicates, "MOST_FOR_EXACT_SEARCH", most_for_exact)
+    chance = np.random.default_rng(0)
+    features, hashes = chance.normal(size=(600, 300)).astype(np.float16), chance.integers(2**63, size=600)
+    features[-20:] = features[:20] + chance.normal(0, 0.2, (20, 300))
+    assert {pair[:2] for pair in duplicates.near_duplicates(features, hashes)} == {(n, n + 580) for n in range(20)}
+    assert duplicates.near_duplicates(features[:1], hashes[:1]) == []

@@ -1,8 +1,10 @@
 import dataclasses
 import io
 import math
+import tracemalloc
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given
@@ -14,7 +16,9 @@ from morelli.models import recipes
 from morelli.models.attributes import AttributeHead
 from morelli.models.losses import multitask_loss, with_graph_loss
 from morelli.models.network import Network
-from morelli.training.batches import Examples, Lanes, Loader
+from morelli.store.files import Store
+from morelli.store.shards import Shards, write_table
+from morelli.training.batches import Examples, Lanes, Loader, Spool
 from morelli.training.loop import Trainer
 from morelli.training.objectives import Classification
 
@@ -116,3 +120,19 @@ def test_flags_go_before_a_yaml_file_and_that_before_the_recipe(tmp_path):
     (tmp_path / "r.yaml").write_text("epochs: 3\nlearning-rate: 1e-4\nlambdas: {type: 0.5}\n")
     recipe = recipes.resolve("mtl", "paper", tmp_path / "r.yaml", {"epochs": 4})
     assert (recipe.epochs, recipe.learning_rate, recipe.lambdas, recipe.batch_size) == (4, 1e-4, {"type": 0.5}, 28)
+
+
+def test_a_worker_holds_only_a_small_part_of_its_features_in_memory():
+    keys, size = [f"{at:08}" for at in range(6400)], 8000
+    for start in range(0, len(keys), 64):
+        some = keys[start : start + 64]
+        write_table(Store.at(), pa.table({"key": some, "data": [key.encode() * (size // 8) for key in some]}))
+    examples = Examples.of(keys, np.zeros((len(keys), 1), np.int64))
+    tracemalloc.start()
+    try:
+        batches = Loader(examples, examples, Spool(Shards.scan(Store.at()).items(keys)), Lanes(len(keys), 64), seed=0)
+        seen = sum(batch.inputs.nbytes for batch in batches.training_batches(1))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert seen == len(keys) * size > 4 * peak

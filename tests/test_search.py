@@ -214,3 +214,4 @@ def test_the_approximate_index_finds_the_exact_neighbours_under_any_filter(tmp_p
         ]
         assert np.mean([np.isin(*pair) for pair in pairs]) >= 0.95
         assert all(allowed[found].all() for _, found in pairs)
+        np.testing.assert_allclose(index.scores(points[0], rows), index.take(rows) @ points[0], atol=1e-5)

@@ -1,7 +1,8 @@
 import json
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 
 import pytest
 
@@ -26,10 +27,19 @@ def test_a_failed_write_leaves_the_old_file_whole(store, monkeypatch):
 
 
 def test_runs_at_once_take_different_versions(built):
-    first = Version.open(Collection.open(), "mtl@1")
-    with ThreadPoolExecutor(8) as pool:
-        versions = list(pool.map(lambda _: Version.publish(first.collection, first.manifest, {}), range(8)))
-    assert sorted(version.number for version in versions) == list(range(2, 10))
+    script = """
+from morelli.collection.collection import Collection
+from morelli.models.versions import Version
+first = Version.open(Collection.open(), "mtl@1")
+input("ready\\n")
+print(*(Version.publish(first.collection, first.manifest, {}).number for _ in range(30)))
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    runs = [subprocess.Popen([sys.executable, "-c", script], **pipes) for _ in range(3)]
+    assert [run.stdout.readline() for run in runs] == [b"ready\n"] * 3
+    for run in runs:
+        run.stdin.write(b"\n")
+    assert sorted(int(number) for run in runs for number in run.communicate()[0].split()) == list(range(2, 92))
 
 
 def test_a_version_without_its_manifest_is_not_seen(built):

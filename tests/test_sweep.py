@@ -100,6 +100,14 @@ def test_a_sweep_resumes_grows_and_is_not_run_twice(built, monkeypatch):
     assert begun == [1, 2, 3, 3, 4, 5]
 
 
+def test_a_winner_that_was_cleaned_away_is_trained_again(built):
+    swept = morelli.sweep("mtl", trials=2, promote=False, **TINY)
+    morelli.clean(versions=True, yes=True)
+    again = morelli.sweep("mtl", trials=2, promote=False, **TINY)
+    assert (again.version, again.metrics) == (swept.version + 1, swept.metrics)
+    assert morelli.sweep("mtl", trials=2, promote=False, **TINY) == again
+
+
 def test_a_trial_that_diverges_does_not_win_or_end_the_sweep(built):
     swept = morelli.sweep("mtl", trials=3, space={"learning_rate": [1e30]}, optimizer="sgd", **TINY)
     assert [trial.state for trial in swept.trials] == ["finished", "diverged", "diverged"]

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+MOST_CPUS_FOR_A_GPU = 8  # enough to decode for it
+
 
 class Node(NamedTuple):
     cpus: int
@@ -39,5 +41,6 @@ class Capacity:
         return max(1, *(node.cpus for node in self.present))
 
     @property
-    def cpus_per_gpu(self) -> float:
-        return min(node.cpus / node.gpus for node in (*self.present, *self.possible) if node.gpus)
+    def cpus_for_a_gpu(self) -> float:
+        shares = (node.cpus / node.gpus for node in (*self.present, *self.possible) if node.gpus)
+        return min(MOST_CPUS_FOR_A_GPU, *shares)

@@ -21,5 +21,12 @@ class NotFound(MorelliError):
     """A collection, a work, a model or an index that is not there."""
 
 
+class NoIndex(NotFound):
+    """Takes the collection's name."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} has no index yet. Make one with `morelli index`."
+
+
 class Unavailable(MorelliError):
     """Something that cannot be done just now, and may be asked again."""

@@ -19,7 +19,7 @@ from morelli.models.settings import ConfigFile, Settings
 from morelli.progress import say
 from morelli.store.files import Store, StoreRoot, digest
 from morelli.store.leases import working
-from morelli.training.placement import place
+from morelli.training.placement import check_placeable
 from morelli.training.plan import NothingToLearn
 from morelli.training.run import Trained
 from morelli.training.train import new_run, resolve
@@ -73,8 +73,7 @@ def build(
     )
     media, retrieval = resolve("media", plain, None, shared | for_media), resolve("retrieval", plain, None, shared)
 
-    if workers is not None or device == "cuda":
-        place(workers, device, classifier.batch_size)  # what the cluster cannot give is refused before any long stage
+    check_placeable(workers, device, classifier.batch_size)
     ingested = ingest(source, name, store=store, **reading)
     say(f"{name}: {ingested.works:,} works, {len(ingested.rejected):,} rejected")
     steps = _Steps(Collection.open(name, store), workers, device)
@@ -103,11 +102,11 @@ class _Steps:
     def take(self, model: str, recipe_name: str, recipe: Settings) -> Trained | None:
         """Train a model unless that has been done, and serve it unless the user has chosen another."""
         try:
-            run = new_run(self.collection, model, recipe_name, recipe)
+            run = new_run(self.collection, model, recipe_name, recipe, self.device)
         except NothingToLearn as reason:
             self.notes.append(str(reason))
             return None
-        version, embedded = run.reuse(self.device) or run.train(self.workers, self.device)
+        version, embedded = run.reuse() or run.train(self.workers)
         self.embedded += embedded
         self.notes += run.notes
         chosen = Serving.of(self.collection).users_choices(version)

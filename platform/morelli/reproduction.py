@@ -139,12 +139,12 @@ class _Tables:
                 update={"classifier": needed[0]} if run.model == "retrieval" else {"beside": needed}
             )
         try:
-            prepared = new_run(self.collection, run.model, "paper", recipe)
+            prepared = new_run(self.collection, run.model, "paper", recipe, self.device)
         except NothingToLearn:
             if train:
                 raise
             return None
-        versions = prepared.earlier_versions() or ([prepared.train(self.workers, self.device)[0]] if train else [])
+        versions = prepared.earlier_versions() or ([prepared.train(self.workers)[0]] if train else [])
         return str(versions[-1].reference) if versions else None
 
     def score(self, name: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from optuna.distributions import distribution_to_json
@@ -12,16 +13,17 @@ from morelli.errors import MorelliError
 from morelli.evaluation.contest import contest
 from morelli.features.stage import Embedded
 from morelli.managing import promote_version
-from morelli.models.promotion import AnyVersion, Serving, open_version
+from morelli.models.promotion import AnyVersion, Serving
 from morelli.models.recipes import model_named
 from morelli.models.settings import ConfigFile
 from morelli.progress import progress
 from morelli.store.files import Store, StoreRoot, digest
 from morelli.store.leases import alone, leased
 from morelli.store.manifest import Record
+from morelli.store.shards import Shards
 from morelli.training.explorer import Explorer
 from morelli.training.journal import CHECKPOINT, INPUTS
-from morelli.training.placement import place
+from morelli.training.placement import check_placeable, place
 from morelli.training.plan import Plan
 from morelli.training.run import Run
 from morelli.training.space import Space, own_point, space_of
@@ -65,41 +67,47 @@ def sweep(
     if not 1 <= trials <= MOST_TRIALS:
         raise MorelliError(f"--trials must be from 1 to {MOST_TRIALS:,}.")
     kind, opened = model_named(model), Collection.open(collection, store)
-    run = new_run(opened, kind, recipe, resolve(kind, recipe, config, settings).for_one_run())
-    run.device, searched = device, space_of(run.recipe, list(run.task_weights), space)
-    if workers is not None or device == "cuda":
-        place(workers, device, run.batch_size)
+    run = new_run(opened, kind, recipe, resolve(kind, recipe, config, settings).for_one_run(), device)
+    searched = space_of(run.recipe, list(run.task_weights), space)
+    check_placeable(workers, device, run.batch_size)
     embedded = None if run.recipe.train_blocks else run.embed()
     distributions = {name: distribution_to_json(values) for name, values in searched.items()}
     name = digest([run.fingerprint, embedded and embedded.precision, distributions])[:12]
     with alone(opened.store, opened.name, name) as is_free:
         if not is_free:
             raise MorelliError(f"This very sweep is running already, as {name}. See `morelli runs`.")
-        sweeping = _Sweeping(run, embedded, opened.folder / "sweeps" / name, distributions)
-        sweeping.search(searched, trials, workers)
+        sweeping = _Sweeping(run, embedded, workers, opened.folder / "sweeps" / name, distributions)
+        if sweeping.sweep.left_of(trials):
+            sweeping.search(searched, trials)
         return sweeping.conclude(promote)
 
 
 class _Sweeping:
-    def __init__(self, run: Run[Any, Any], embedded: Embedded | None, folder: Store, space: dict[str, str]) -> None:
-        self.run, self.embedded, self.folder, self.file = run, embedded, folder, folder / "manifest.json"
-        self.plan: Plan[Any]
-        self.plan, self.data = run.inputs(folder, embedded)
-        facts = {"model": run.model, "recipe_name": run.recipe_name, "backbone": run.backbone.manifest.key}
-        new = Sweep(recipe=run.recipe, measure=self.plan.measure, space=space, **facts)
-        self.sweep = Sweep.load(self.file) if self.file.exists() else new
+    def __init__(
+        self, run: Run[Any, Any], embedded: Embedded | None, workers: int | None, folder: Store, space: dict[str, str]
+    ) -> None:
+        self.run, self.embedded, self.workers = run, embedded, workers
+        self.folder, self.file = folder, folder / "manifest.json"
+        self.sweep = Sweep.load(self.file) if self.file.exists() else self._new(space)
 
-    def search(self, space: Space, trials: int, workers: int | None) -> None:
-        run = self.run
+    @cached_property
+    def inputs(self) -> tuple[Plan[Any], list[Shards]]:
+        return self.run.inputs(self.folder, self.embedded)
+
+    def _new(self, space: dict[str, str]) -> Sweep:
+        run, (plan, _) = self.run, self.inputs
+        facts = {"model": run.model, "recipe_name": run.recipe_name, "backbone": run.backbone.manifest.key}
+        return Sweep(recipe=run.recipe, measure=plan.measure, space=space, **facts)
+
+    def search(self, space: Space, trials: int) -> None:
+        run, (plan, data) = self.run, self.inputs
         begun = self.sweep.model_copy(update={"state": "begun", "error": None})
-        explorer = Explorer(self.folder, begun, own_point(run.recipe, space, run.task_weights), self.plan.parts, trials)
-        if not explorer.left:
-            return
+        explorer = Explorer(self.folder, begun, own_point(run.recipe, space, run.task_weights), plan.parts, trials)
         cluster.connect()
         from morelli.training import tuning  # Ray reads its settings on import, so only once it is connected
 
-        placement = None if self.embedded else place(workers, run.device, run.batch_size)
-        shared = tuning.Trials(self.plan, run.backbone, self.data, self.folder, placement)
+        placement = None if self.embedded else place(self.workers, run.device, run.batch_size)
+        shared = tuning.Trials(plan, run.backbone, data, self.folder, placement)
         total = max(trials, len(begun.trials))
         with progress("Trials", total, done=total - explorer.left) as advance:
             tuning.run_trials(shared, explorer, run.device, advance)
@@ -111,7 +119,7 @@ class _Sweeping:
             reason = f"No trial came to its end. The first: {sweep.trials[0].error or 'it diverged'}."
             sweep.model_copy(update={"state": "failed", "error": reason}).save(self.file)
             raise MorelliError(reason)
-        version = self._version_of(best)
+        version: AnyVersion = self._version_of(best)
         # Once only, or running a finished sweep again would undo a rollback.
         outcome = sweep.outcome if version.number == sweep.version else None
         outcome = outcome or (_challenge(version, self.run.device) if promote else None)
@@ -131,18 +139,17 @@ class _Sweeping:
             notes=[*self.run.notes, *failures, outcome or f"To serve it: morelli promote {version.reference}"],
         )
 
-    def _version_of(self, trial: Trial) -> AnyVersion:
+    def _version_of(self, trial: Trial) -> Any:
         """From the trial's own weights. Its run's name finds it again, should the sweep be cut off after this."""
         run, folder = self.run, trial_folder(self.folder, trial.number)
-        winner = new_run(run.collection, run.model, run.recipe_name, run.recipe.model_copy(update=trial.settings))
-        winner.device, name = run.device, f"{winner.fingerprint}-{self.folder.name}-{trial.number}"
-        for version in winner.earlier_versions():
-            if version.manifest.run == name:
-                return open_version(run.collection, version.reference)
-        if not (folder / CHECKPOINT).exists():
-            raise MorelliError(f"The best trial's version has been removed. Train it again with {trial.settings}.")
-        fitted = winner.fitted(replace(self.plan, recipe=winner.recipe), folder, self.embedded, name)
-        return open_version(run.collection, winner.finish(fitted).reference)
+        recipe = run.recipe.model_copy(update=trial.settings)
+        winner = new_run(run.collection, run.model, run.recipe_name, recipe, run.device)
+        name = f"{winner.fingerprint}-{self.folder.name}-{trial.number}"
+        if made := [version for version in winner.earlier_versions() if version.manifest.run == name]:
+            return made[0]
+        if not (folder / CHECKPOINT).exists():  # it became a version, and `clean` has removed that
+            return (winner.reuse() or winner.train(self.workers))[0]
+        return winner.finish(winner.fitted(replace(self.inputs[0], recipe=winner.recipe), folder, self.embedded, name))
 
 
 def _challenge(version: AnyVersion, device: cluster.Device) -> str:

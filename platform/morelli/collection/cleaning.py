@@ -46,7 +46,9 @@ class _Task:
     allowed_hosts: Sequence[str]
 
 
-def clean_missing(folder: Store, files: Sequence[File], allowed_hosts: Sequence[str]) -> dict[str, Cleaned | str]:
+def clean_missing(
+    store: Store, folder: Store, files: Sequence[File], allowed_hosts: Sequence[str]
+) -> dict[str, Cleaned | str]:
     """Each file's clean image, or why it has none, by URI. Only the files that no shard knows yet are opened."""
     outcomes = _known(folder, files)
     missing = [file for file in files if file.uri not in outcomes]
@@ -54,13 +56,13 @@ def clean_missing(folder: Store, files: Sequence[File], allowed_hosts: Sequence[
         return outcomes
     failures: dict[str, Cleaned | str] = {}
     with progress("Reading images", len(files), done=len(outcomes)) as advance:
-        for report in _reports(folder, missing, allowed_hosts):
+        for report in _reports(store, folder, missing, allowed_hosts):
             failures |= report.failures
             advance(report.count)
     return failures | _known(folder, files)
 
 
-def _reports(folder: Store, files: Sequence[File], allowed_hosts: Sequence[str]) -> Iterator["_Report"]:
+def _reports(store: Store, folder: Store, files: Sequence[File], allowed_hosts: Sequence[str]) -> Iterator["_Report"]:
     here = len(files) <= FEW and not cluster.is_named()
     cores = min(cluster.usable_cpus(), MOST_THREADS) if here else cluster.capacity().cpus
     groups = defaultdict(list)
@@ -72,7 +74,7 @@ def _reports(folder: Store, files: Sequence[File], allowed_hosts: Sequence[str])
         if here:
             yield from cluster.run_here(_clean, tasks, DOWNLOADS_AT_ONCE if kind == "url" else cores)
         else:
-            yield from cluster.spread(_clean, tasks, **_placement(kind, group, folder))
+            yield from cluster.spread(_clean, tasks, **_placement(kind, group, store))
 
 
 def _shard_size(files: int, cores: int) -> int:
@@ -81,11 +83,11 @@ def _shard_size(files: int, cores: int) -> int:
     return max(4, math.ceil(files / cores / rounds))
 
 
-def _placement(kind: str, files: Sequence[File], folder: Store) -> dict[str, Any]:
+def _placement(kind: str, files: Sequence[File], store: Store) -> dict[str, Any]:
     """Downloads go a few at a time. Files on a disk are read by the nodes that have that disk."""
     import ray.data
 
-    cluster.check_shared(folder.uri.rpartition("/collections/")[0])
+    cluster.check_shared(store.uri)
     if kind == "url":
         return {"compute": ray.data.TaskPoolStrategy(size=DOWNLOADS_AT_ONCE)}
     paths = (path for file in files if (path := local_path(file.uri)) and path.exists())

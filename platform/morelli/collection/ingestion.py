@@ -52,13 +52,13 @@ def ingest(source: str | os.PathLike[str], name: str, *, store: StoreRoot = None
     if not read.has_images:
         raise MorelliError(" ".join(read.notes))
     with working(root, name, "ingest"):
-        return _store(read, settings, folder, before)
+        return _store(read, settings, root, folder, before)
 
 
-def _store(read: Source, settings: SourceOptions, folder: Store, before: Collection | None) -> Ingested:
+def _store(read: Source, settings: SourceOptions, root: Store, folder: Store, before: Collection | None) -> Ingested:
     hosts = [*settings.allow_host, *filter(is_url, [settings.images or ""])]
     files = list({image.uri: image for work in read.works.values() for image in work.images}.values())
-    cleaned = _keep_usable(read, clean_missing(folder / "images", files, hosts))
+    cleaned = _keep_usable(read, clean_missing(root, folder / "images", files, hosts))
     works = list(read.works.values())
     if not works:
         raise MorelliError(f"No image could be used. {read.problems[-1].image}: {read.problems[-1].reason}.")

@@ -21,7 +21,6 @@ from morelli.store.shards import Shards, write_table
 CPU_SLICE = 64  # seconds of work, which is the most that an interruption loses
 FEW = 128  # these are done before a local cluster would have started
 THREADS_PER_ACTOR = 4  # an actor's threads share one copy of the weights
-THREADS_PER_GPU = 8  # to decode for it
 
 
 class Task(Protocol):
@@ -71,9 +70,7 @@ def _embed(
     cluster.check_shared(encoder.store.uri)
     gpu = capacity.gpus > 0
     slices = inputs.slices(keys, most=None if gpu else CPU_SLICE)
-    cores = (
-        min(THREADS_PER_GPU, capacity.cpus_per_gpu) if gpu else min(THREADS_PER_ACTOR, capacity.cpus_on_largest_node)
-    )
+    cores = capacity.cpus_for_a_gpu if gpu else min(THREADS_PER_ACTOR, capacity.cpus_on_largest_node)
     threads = max(1, int(cores))
     most = min(len(slices), capacity.most_gpus or capacity.most_cpus // threads)
     return cluster.spread(

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from morelli.collection.copies import copy_pairs
+from morelli.features.neighbours import load_faiss
 from morelli.features.precision import cosines
 from morelli.features.runtime import Features
 
@@ -11,7 +12,7 @@ MIN_SIMILARITY = 0.88  # on SemArt, most pairs above it show one work, and most 
 SKETCH_WIDTH = 256
 NEIGHBOURS = 4
 CHUNK = 4096
-MOST_FOR_EXACT_SEARCH = 5000
+MOST_FOR_EXACT_SEARCH = 30_000
 
 
 def near_duplicates(features: Features, hashes: NDArray[np.int64]) -> list[tuple[int, int, float]]:
@@ -39,17 +40,13 @@ def standardised(features: Features) -> Features:
 
 def _neighbours(features: Features) -> NDArray[np.int64]:
     """Candidates from an index of random projections, so that the time does not grow with the square of the count."""
-    from usearch.index import Index
-
-    if len(features) < 2:
-        return np.empty((0, 2), np.int64)
+    faiss, rows = load_faiss(), np.arange(len(features))
     projection = np.random.default_rng(0).standard_normal((features.shape[1], SKETCH_WIDTH), dtype=np.float32)
     sketches = np.concatenate([features[at : at + CHUNK] @ projection for at in range(0, len(features), CHUNK)])
-    rows = np.arange(len(features))
-    index = Index(ndim=SKETCH_WIDTH, metric="cos", dtype="f32")
-    index.add(rows, sketches)
-    count = min(NEIGHBOURS + 1, len(rows))
-    matches = index.search(sketches, count, exact=len(rows) <= MOST_FOR_EXACT_SEARCH)
-    pairs = np.stack([rows.repeat(count), matches.keys.ravel().astype(np.int64)], axis=1)
-    is_close = (np.arange(count) < matches.counts[:, None]) & (matches.distances < 2 * (1 - MIN_SIMILARITY))
-    return np.asarray(pairs[is_close.ravel() & (pairs[:, 0] != pairs[:, 1])])
+    faiss.normalize_L2(sketches)
+    kind = "Flat" if len(rows) <= MOST_FOR_EXACT_SEARCH else "HNSW32"
+    index = faiss.index_factory(SKETCH_WIDTH, kind, faiss.METRIC_INNER_PRODUCT)
+    index.add(sketches)
+    similarity, found = index.search(sketches, NEIGHBOURS + 1)
+    is_close = (found >= 0) & (found != rows[:, None]) & (1 - similarity < 2 * (1 - MIN_SIMILARITY))
+    return np.stack([is_close.nonzero()[0], found[is_close]], axis=1)

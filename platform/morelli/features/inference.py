@@ -55,7 +55,7 @@ class Loaded:
 
     def __init__(self) -> None:
         self._held: dict[Hashable, Any] = {}
-        self._precisions: dict[str, Precision] = {}
+        self._precisions: dict[tuple[str, Precision], Precision] = {}
         self._versions: dict[str, Version] = {}
 
     def once(self, key: Hashable, load: Callable[[], T]) -> T:
@@ -66,9 +66,9 @@ class Loaded:
 
     def runtime(self, version: StoredModel[ModelManifest]) -> Runtime:
         backbone, gpu = version.backbone, cluster.has_local_gpu()
-        if version.folder.uri not in self._precisions:
-            self._precisions[version.folder.uri] = precision_for(version, gpu)
-        precision = self._precisions[version.folder.uri]
+        if (trained_on := (backbone.manifest.key, version.manifest.precision)) not in self._precisions:
+            self._precisions[trained_on] = precision_for(version, gpu)
+        precision = self._precisions[trained_on]
         return self.once(
             (backbone.folder, precision), lambda: load_runtime(backbone, precision, cluster.usable_cpus(), gpu)
         )

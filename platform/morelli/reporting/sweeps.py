@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from morelli.collection.collection import Collection
 from morelli.reporting.figures import INK, rendered, short
-from morelli.training.space import LAMBDA
+from morelli.training.space import LAMBDA, settings_at
 from morelli.training.trials import Sweep, Trial, sweeps_of
 
 FEWEST_FOR_IMPORTANCE = 6
@@ -69,8 +69,7 @@ def _importance(sweep: Sweep, names: list[str]) -> str:
 
     searched, study = sweep.study(), optuna.create_study(direction="maximize")
     for trial in searched.trials:
-        total = sum(value for name, value in trial.params.items() if name.startswith(LAMBDA))
-        shares = {name: value / total for name, value in trial.params.items() if name.startswith(LAMBDA)}
+        shares = {LAMBDA + task: share for task, share in settings_at(trial.params).get("lambdas", {}).items()}
         facts = {"params": trial.params | shares, "distributions": trial.distributions}
         study.add_trial(optuna.trial.create_trial(value=trial.value, **facts))  # type: ignore[arg-type]
     with warnings.catch_warnings(action="ignore"):

@@ -46,8 +46,8 @@ def index(
         version = RetrievalVersion.open(opened, reference)
         earlier = Serving.of(opened).last_promotion(version)
         return index_with(version, not model and (earlier is None or earlier.by_build), device)
-    run = RetrievalRun(opened, "default", recipes.resolve("default", None, {"method": "zero-shot"}))
-    return index_with(run.train(None, device)[0], True, device)
+    run = RetrievalRun(opened, "default", recipes.resolve("default", None, {"method": "zero-shot"}), device)
+    return index_with(run.train(None)[0], True, device)
 
 
 def index_with(version: RetrievalVersion, by_build: bool, device: cluster.Device = "auto") -> Indexed:

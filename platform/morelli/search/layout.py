@@ -60,8 +60,6 @@ def save_layout(folder: Store, layout: Layout) -> None:
         np.save(file, layout)
 
 
-def load_layout(folder: Store) -> Layout | None:
-    if not (folder / FILE).exists():
-        return None
+def load_layout(folder: Store) -> Layout:
     with (folder / FILE).open() as file:
         return np.asarray(np.load(file))

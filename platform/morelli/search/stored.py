@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from morelli.collection.collection import Collection, column
-from morelli.errors import MorelliError
+from morelli.errors import NoIndex
 from morelli.models.promotion import Serving
 from morelli.models.retrieval.texts import Text, texts_of
 from morelli.search.keywords import Entry
@@ -45,7 +45,7 @@ class StoredIndex:
     @classmethod
     def served(cls, collection: Collection, serving: Serving | None = None) -> "StoredIndex":
         if (number := (serving or Serving.of(collection)).index) is None:
-            raise MorelliError(f"{collection.name} has no index yet. Make one with `morelli index`.")
+            raise NoIndex(collection.name)
         return cls._load(collection, number)
 
     @classmethod

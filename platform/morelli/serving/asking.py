@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from fastapi import Depends, Path, Query, Request
 
-from morelli.errors import MorelliError, NotFound
+from morelli.errors import MorelliError, NoIndex, NotFound
 from morelli.search.filters import Filters, wanted_from
 from morelli.search.searcher import MOST_RESULTS
 from morelli.serving.backends import Look, Seen
@@ -35,7 +35,7 @@ class Served:
         """Refuse, before any work, what this collection has no model for."""
         name, serving = self.edition.release.name, self.edition.release.serving
         if what == "index" and serving.index is None:
-            raise NotFound(f"{name} has no index yet. Make one with `morelli index`.")
+            raise NoIndex(name)
         if what == "predictions" and not (serving.classifiers or serving.media):
             raise NotFound(f"No model is served for the published attributes of {name}. See `morelli promote`.")
         if what == "media" and not serving.media:

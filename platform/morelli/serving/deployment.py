@@ -7,9 +7,10 @@ from pydantic import Field
 from ray import serve
 
 from morelli import cluster
-from morelli.collection.collection import Collection, collection_names
+from morelli.collection.collection import collection_names
 from morelli.serving.access import Access
 from morelli.serving.front import MOST_PENDING
+from morelli.serving.releases import check_servable
 from morelli.serving.replicas import MAX_BATCH, Api, Backbone, Index, TextEncoder
 from morelli.store.files import Store
 from morelli.store.manifest import Record
@@ -41,7 +42,7 @@ def bind(given: Arguments, api_key: str | None) -> serve.Application:
     store, access = Store.at(given.store), Access.of(api_key, given.public)
     # A public server keeps to the collections of its start, so that an ingest publishes nothing by the way.
     names = [given.collection] if given.collection else collection_names(store) if given.public else []
-    Collection.open(given.collection or next(iter(collection_names(store)), None), store.uri)
+    check_servable(store, given.collection)
     cluster.check_shared(store.uri)
     capacity = cluster.capacity(given.device)
     logs = {"enable_access_log": False, "log_level": "INFO"}  # the API writes its own line for each request

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from morelli.collection.collection import column
-from morelli.errors import NotFound
+from morelli.errors import NoIndex
 from morelli.graph.neighbourhoods import Neighbourhoods
 from morelli.search.filters import Filters, Sieve
-from morelli.search.layout import lay_out, load_layout
+from morelli.search.layout import load_layout
 from morelli.search.searcher import Results, Searcher
 from morelli.search.stored import ABSENT, StoredIndex, state_of
 from morelli.serving.releases import Release
@@ -88,11 +88,10 @@ class Library:
     @cached_property
     def _map(self) -> bytes:
         if self.searcher is None:
-            raise NotFound(f"{self.collection.name} has no index yet. Make one with `morelli index`.")
-        layout = lay_out(self.searcher.images, None) if self.layout is None else self.layout
+            raise NoIndex(self.collection.name)
         rows = self.main[self.mixed]
         rows = rows[self.searcher.slots["images"][rows] != ABSENT][:MOST_ON_MAP]
-        works, places = self.collection.views.take(rows), layout[self.searcher.slots["images"][rows]]
+        works, places = self.collection.views.take(rows), self.layout[self.searcher.slots["images"][rows]]
         labels = {}
         for name in self._labels:
             encoded = pc.dictionary_encode(works[name].combine_chunks())

@@ -47,7 +47,8 @@ def predict(
     if out:
         check_destination(out, opened)
     uris = _images([paths] if isinstance(paths, str | os.PathLike) else paths)
-    predictor, loaded = Predictor(answering(opened, model)), Loaded()
+    loaded = Loaded()
+    predictor = Predictor(answering(opened, model), loaded)
     heatmaps = Heatmaps(predictor.media_model(), heatmap, uris) if heatmap else None
     answers: list[Prediction] = []
     decoders = min(MOST_DECODERS, cluster.usable_cpus())

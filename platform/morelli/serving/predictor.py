@@ -1,21 +1,22 @@
 """Attributes and the medium for new images. The command, the Python function and HTTP all answer through it."""
 
 from morelli.errors import MorelliError
-from morelli.features.inference import NewImages
+from morelli.features.inference import Loaded, NewImages
 from morelli.features.media import MediaModel
 from morelli.models.answering import Answering
 from morelli.models.answers import TOP, Guess, Prediction, ranked
 
 
 class Predictor:
-    def __init__(self, answering: Answering) -> None:
+    def __init__(self, answering: Answering, loaded: Loaded) -> None:
         self.references = {attribute: version.reference for attribute, version in answering.classifiers.items()}
         self.classifiers = {version.reference: version for version in answering.classifiers.values()}
         for version in self.classifiers.values():
             version.check_needs_only_pixels()
-        self.media = MediaModel(answering.media) if answering.media else None
-        if answering.media:
-            self.references["medium"] = answering.media.reference
+        self.media: MediaModel | None = None
+        if media := answering.media:
+            self.media = loaded.once((media.folder, media.manifest.created), lambda: MediaModel(media))
+            self.references["medium"] = media.reference
 
     def media_model(self) -> MediaModel:
         if self.media is None:

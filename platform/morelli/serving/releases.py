@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from morelli.collection.collection import Collection, CollectionManifest, collection_folder
+from morelli.collection.collection import Collection, CollectionManifest, collection_folder, collection_names
 from morelli.models.promotion import Serving
 from morelli.store.files import Store, digest
 
@@ -38,6 +38,11 @@ class Release:
 
     def open(self) -> Collection:
         return Collection(self.store, self.name, self.manifest)
+
+
+def check_servable(store: Store, name: str | None) -> None:
+    """The named collection must be there; without a name, any."""
+    Collection.open(name or next(iter(collection_names(store)), None), store.uri)
 
 
 class Held(Generic[T]):

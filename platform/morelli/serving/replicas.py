@@ -37,6 +37,12 @@ class _Part:
     async def prepare(self, release: Release) -> None:
         await asyncio.to_thread(self.held.__getitem__, release)
 
+
+class _BatchedPart(_Part):
+    @_batched
+    async def answer(self, releases: list[Release], items: list[Any]) -> list[Any]:
+        return await asyncio.to_thread(self._each, releases, items)
+
     def _each(self, releases: Sequence[Release], items: Sequence[Any]) -> list[Any]:
         """An answer or an error for each item. A batch that fails is taken apart, so that only the cause fails."""
         try:
@@ -52,26 +58,18 @@ class _Part:
             return [self._each([release], [item])[0] for release, item in zip(releases, items, strict=True)]
 
 
-class Backbone(_Part):
+class Backbone(_BatchedPart):
     def __init__(self, store: Store, names: Sequence[str]) -> None:
         from morelli.serving.vision import Vision
 
         super().__init__(Vision, store, names)
 
-    @_batched
-    async def answer(self, releases: list[Release], looks: list[Look]) -> list[Any]:
-        return await asyncio.to_thread(self._each, releases, looks)
 
-
-class TextEncoder(_Part):
+class TextEncoder(_BatchedPart):
     def __init__(self, store: Store, names: Sequence[str]) -> None:
         from morelli.serving.reading import Reader
 
         super().__init__(Reader, store, names)
-
-    @_batched
-    async def answer(self, releases: list[Release], queries: list[str]) -> list[Any]:
-        return await asyncio.to_thread(self._each, releases, queries)
 
 
 class Index(_Part):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from morelli import cluster
-from morelli.collection.collection import Collection, collection_names
 from morelli.errors import MorelliError
 from morelli.serving.access import Access
+from morelli.serving.releases import check_servable
 from morelli.store.files import Store, StoreRoot
 
 APPLICATION = "morelli"
@@ -30,12 +30,16 @@ class Server:
             return []
 
     def stop(self) -> None:
-        import ray.serve
+        _stop()
 
-        if ray.serve.status().applications.keys() - {APPLICATION}:  # a shared cluster may serve others
-            ray.serve.delete(APPLICATION)
-        else:
-            ray.serve.shutdown()
+
+def _stop() -> None:
+    import ray.serve
+
+    if ray.serve.status().applications.keys() - {APPLICATION}:  # a shared cluster may serve others
+        ray.serve.delete(APPLICATION)
+    else:
+        ray.serve.shutdown()
 
 
 def serve(
@@ -50,7 +54,7 @@ def serve(
 ) -> Server:
     """Serve one collection, or all, in the background, and return once they answer."""
     root = Store.at(store)
-    Collection.open(collection or next(iter(collection_names(root)), None), root.uri)  # refuse before Ray starts
+    check_servable(root, collection)  # before Ray starts
     check_address(host, port, Access.of(api_key, public))
     os.environ.setdefault("RAY_worker_niceness", "0")  # or the browser that is waiting would go first
     cluster.connect()
@@ -62,12 +66,12 @@ def serve(
     app = bind(Arguments(collection=collection, store=root.uri, public=public, device=device), api_key)
     logs = {"log_level": "INFO" if cluster.is_verbose() else "ERROR", "enable_access_log": False}
     ray.serve.start(http_options={"host": host, "port": port}, proxy_location="HeadOnly", logging_config=logs)
-    server = Server(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", None)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     try:
-        return Server(server.url, ray.serve.run(app, name=APPLICATION))
+        return Server(url, ray.serve.run(app, name=APPLICATION))
     except BaseException as error:
         status = ray.serve.status().applications.get(APPLICATION)
-        server.stop()  # or it would go on trying, on a cluster that outlives this process
+        _stop()  # or it would go on trying, on a cluster that outlives this process
         if not isinstance(error, RuntimeError):
             raise
         parts = status.deployments.values() if status else ()

@@ -19,8 +19,8 @@ class Vision:
     def __init__(self, release: Release) -> None:
         collection, self.loaded, retrieval = release.open(), Loaded(), release.serving.retrieval
         answering = Answering.served(collection, release.serving)
-        self.main, self.predictor = answering.main, Predictor(answering)
-        self.media_predictor = Predictor(Answering({}, answering.media))
+        self.main, self.predictor = answering.main, Predictor(answering, self.loaded)
+        self.media_predictor = Predictor(Answering({}, answering.media), self.loaded)
         self.retriever = Retriever(RetrievalVersion.open(collection, retrieval), self.loaded) if retrieval else None
         blank = as_jpeg(Image.new("RGB", (64, 64)))  # it loads all that the first request would wait for
         self([Look(blank, attributes=bool(answering), vector=bool(retrieval), beliefs=bool(retrieval))])

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from morelli.cluster import Device
 from morelli.collection.collection import Collection
 from morelli.evaluation.metrics import score_attributes
 from morelli.models.recipes import Recipe
@@ -19,9 +20,11 @@ from morelli.training.run import Fitted, Run
 class ClassifierRun(Run[Recipe, Version]):
     version_type = Version
 
-    def __init__(self, collection: Collection, model: str, recipe_name: str, recipe: Recipe) -> None:
+    def __init__(
+        self, collection: Collection, model: str, recipe_name: str, recipe: Recipe, device: Device = "auto"
+    ) -> None:
         pinned = tuple(Version.open(collection, reference).reference for reference in recipe.beside)
-        super().__init__(collection, model, recipe_name, recipe.model_copy(update={"beside": pinned}))
+        super().__init__(collection, model, recipe_name, recipe.model_copy(update={"beside": pinned}), device)
         self.context = Context(collection, plan_run(collection, model, self.recipe))
         self.notes = self.context.plan.notes
 

@@ -11,7 +11,7 @@ class Explorer:
     def __init__(self, folder: Store, sweep: Sweep, first: Point, parts: list[str], wanted: int) -> None:
         self.folder, self.sweep, self.first, self.parts = folder, sweep, first, parts
         self.unfinished = [trial for trial in sweep.trials if not trial.has_ended]
-        self.left = len(self.unfinished) + max(0, wanted - len(sweep.trials))
+        self.left = sweep.left_of(wanted)
 
     def begin(self) -> Trial:
         if self.unfinished:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from morelli.cluster import Device
 from morelli.collection.collection import Collection, column
 from morelli.collection.curation import Limits, artist_groups, curate, read_exclusions, split_groups, unmatched
 from morelli.collection.labels import MISSING
@@ -78,8 +79,8 @@ class MediaPlan(Plan[MediaRecipe]):
 class MediaRun(Run[MediaRecipe, MediaVersion]):
     version_type = MediaVersion
 
-    def __init__(self, collection: Collection, recipe_name: str, recipe: MediaRecipe) -> None:
-        super().__init__(collection, "media", recipe_name, recipe)
+    def __init__(self, collection: Collection, recipe_name: str, recipe: MediaRecipe, device: Device = "auto") -> None:
+        super().__init__(collection, "media", recipe_name, recipe, device)
         self.media_set = MediaSet.of(recipe.media)
         listed = read_exclusions(recipe.exclude) if recipe.exclude else {}
         limits = Limits(recipe.min_side, recipe.max_side, recipe.per_artist, recipe.min_medium_works, listed)

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from morelli import cluster
 from morelli.errors import MorelliError
 
-THREADS_PER_GPU = 8
-
 
 @dataclass(frozen=True)
 class Placement:
@@ -25,8 +23,12 @@ def place(workers: int | None, device: cluster.Device, batch_size: int) -> Place
         raise MorelliError(f"--workers must be from 1 to {batch_size}, which is the size of this run's batches.")
     if count > most:
         raise MorelliError(f"--workers {count} is more than the cluster's {most} {kind}, even at its largest.")
-    if capacity.gpus:
-        cpus = min(THREADS_PER_GPU, capacity.cpus_per_gpu)
-    else:
-        cpus = min(capacity.most_cpus / count, capacity.cpus_on_largest_node)
+    even_share = min(capacity.most_cpus / count, capacity.cpus_on_largest_node)
+    cpus = capacity.cpus_for_a_gpu if capacity.gpus else even_share
     return Placement(count, capacity.gpus > 0, max(1, int(cpus)), cpus // 2 or int(50 * cpus) / 100)
+
+
+def check_placeable(workers: int | None, device: cluster.Device, batch_size: int) -> None:
+    """Refuse what the cluster cannot give before any long stage. The defaults always fit, so they start no cluster."""
+    if workers is not None or device == "cuda":
+        place(workers, device, batch_size)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from morelli.cluster import Device
 from morelli.collection.collection import Collection, column
 from morelli.collection.columns import field_name
 from morelli.collection.labels import Classes
@@ -50,7 +51,9 @@ MOST_FOR_CCA = 50_000
 class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
     version_type = RetrievalVersion
 
-    def __init__(self, collection: Collection, recipe_name: str, recipe: RetrievalRecipe) -> None:
+    def __init__(
+        self, collection: Collection, recipe_name: str, recipe: RetrievalRecipe, device: Device = "auto"
+    ) -> None:
         training = with_text(collection.views.filter(pc.field("split") == "train"))
         self.works = {"train": training, "val": _sample(with_text(collection.works("val")), MOST_TO_VALIDATE)}
         self.notes = []
@@ -63,7 +66,7 @@ class RetrievalRun(Run[RetrievalRecipe, RetrievalVersion]):
         recipe = recipe.model_copy(update={"attribute": field_name(recipe.attribute)})
         self.classifier = _classifier(collection, recipe)
         pinned = recipe.model_copy(update={"classifier": self.classifier.reference if self.classifier else ""})
-        super().__init__(collection, "retrieval", recipe_name, pinned)
+        super().__init__(collection, "retrieval", recipe_name, pinned, device)
         self.texts = {split: texts_of(works, collection.public_attributes) for split, works in self.works.items()}
 
     @cached_property

@@ -29,7 +29,7 @@ from morelli.store.tensors import WEIGHTS_FILE, weights_bytes
 from morelli.training.checkpoints import load_checkpoint
 from morelli.training.history import Epoch, best_epoch
 from morelli.training.journal import INPUTS, RunManifest
-from morelli.training.placement import place
+from morelli.training.placement import check_placeable, place
 from morelli.training.plan import Plan
 
 R = TypeVar("R", bound=Settings)
@@ -69,10 +69,10 @@ class Run(ABC, Generic[R, V]):
     version_type: ClassVar[Any]
     notes: list[str]  # what was left out, and why
     excluded: Sequence[Exclusion] = ()
-    device: cluster.Device = "auto"
 
-    def __init__(self, collection: Collection, model: str, recipe_name: str, recipe: R) -> None:
+    def __init__(self, collection: Collection, model: str, recipe_name: str, recipe: R, device: cluster.Device) -> None:
         self.collection, self.model, self.recipe_name, self.recipe = collection, model, recipe_name, recipe
+        self.device = device
 
     @property
     @abstractmethod
@@ -116,24 +116,19 @@ class Run(ABC, Generic[R, V]):
     def embed(self) -> Embedded:
         return embed_collection(self.collection, self.backbone, self.device)
 
-    def reuse(self, device: cluster.Device) -> tuple[V, int] | None:
+    def reuse(self) -> tuple[V, int] | None:
         """As `train`, if it has been done before. Works without labels may still be new to the cache."""
-        self.device = device
         if not (earlier := self.earlier_versions()):
             return None
         return earlier[-1], 0 if self.recipe.train_blocks else self.embed().count
 
-    def train(self, workers: int | None, device: cluster.Device) -> tuple[V, int]:
+    def train(self, workers: int | None) -> tuple[V, int]:
         """The new version, and how many images went into the feature cache for it."""
-        self.device = device
         with working(self.collection.store, self.collection.name, "train"):
             return self._train(workers)
 
     def _train(self, workers: int | None) -> tuple[V, int]:
-        if workers is not None or self.device == "cuda":
-            place(
-                workers, self.device, self.batch_size
-            )  # what the cluster cannot give is refused before any long stage
+        check_placeable(workers, self.device, self.batch_size)
         embedded = None if self.recipe.train_blocks else self.embed()
         with self.attempt(embedded) as folder:
             plan, data = self.inputs(folder, embedded)
@@ -156,9 +151,10 @@ class Run(ABC, Generic[R, V]):
         for number in itertools.count():
             folder = collection.folder / "runs" / f"{stem}-{number}"
             with alone(collection.store, collection.name, folder.name) as is_free:
-                published = [version.manifest.run for version in self.earlier_versions()]
-                if not is_free or folder.name in published or RunManifest.is_finished(folder):
+                if not is_free or RunManifest.is_finished(folder):
                     continue
+                if any(version.manifest.run == folder.name for version in self.earlier_versions()):
+                    continue  # it was killed just after it had published
                 facts = {"model": self.model, "recipe_name": self.recipe_name, "backbone": self.backbone.manifest.key}
                 with RunManifest(recipe=self.recipe, **facts).recording(folder):
                     yield folder

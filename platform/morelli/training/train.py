@@ -25,12 +25,14 @@ def resolve(model: str, recipe: str, config: ConfigFile, settings: Mapping[str, 
     return recipes.resolve(model, recipe, config, settings)
 
 
-def new_run(collection: Collection, model: str, recipe_name: str, recipe: Any) -> Run[Any, Any]:
+def new_run(
+    collection: Collection, model: str, recipe_name: str, recipe: Any, device: cluster.Device = "auto"
+) -> Run[Any, Any]:
     if model == "media":
-        return MediaRun(collection, recipe_name, recipe)
+        return MediaRun(collection, recipe_name, recipe, device)
     if model == "retrieval":
-        return RetrievalRun(collection, recipe_name, recipe)
-    return ClassifierRun(collection, model, recipe_name, recipe)
+        return RetrievalRun(collection, recipe_name, recipe, device)
+    return ClassifierRun(collection, model, recipe_name, recipe, device)
 
 
 def train(
@@ -49,8 +51,8 @@ def train(
     resolved, opened = resolve(kind, recipe, config, settings), Collection.open(collection, store)
     if isinstance(resolved, media_recipes.MediaRecipe) and resolved.runs > 1:
         return _train_seeds(opened, recipe, resolved, workers, device)
-    run = new_run(opened, kind, recipe, resolved)
-    return Trained.of(run.train(workers, device)[0], run.notes)
+    run = new_run(opened, kind, recipe, resolved, device)
+    return Trained.of(run.train(workers)[0], run.notes)
 
 
 def _train_seeds(
@@ -58,8 +60,9 @@ def _train_seeds(
 ) -> Trained:
     """The best of several on validation. Those that are finished are not trained again."""
     seeds = range(recipe.seed, recipe.seed + recipe.runs)
-    runs = [MediaRun(collection, name, recipe.for_one_run().model_copy(update={"seed": seed})) for seed in seeds]
-    versions = [(run.reuse(device) or run.train(workers, device))[0] for run in runs]
+    seeded = (recipe.for_one_run().model_copy(update={"seed": seed}) for seed in seeds)
+    runs = [MediaRun(collection, name, each, device) for each in seeded]
+    versions = [(run.reuse() or run.train(workers))[0] for run in runs]
     scores = [version.manifest.metrics["medium"].macro_f1 for version in versions]
     names = ", ".join(version.reference for version in versions)
     spread = f"Validation macro-F1 is {fmean(scores):.3f} ± {stdev(scores):.3f} over {names}."

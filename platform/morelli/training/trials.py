@@ -43,6 +43,10 @@ class Sweep(RunManifest):
         finished = [trial for trial in self.trials if trial.state == "finished"]
         return max(finished, key=lambda trial: trial.score or 0, default=None)
 
+    def left_of(self, wanted: int) -> int:
+        """How many trials have still to run."""
+        return max(wanted, len(self.trials)) - sum(trial.has_ended for trial in self.trials)
+
     def with_trial(self, trial: Trial) -> "Sweep":
         others = [other for other in self.trials if other.number != trial.number]
         return self.model_copy(update={"trials": sorted([*others, trial], key=lambda each: each.number)})

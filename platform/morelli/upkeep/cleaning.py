@@ -8,7 +8,7 @@ from morelli.collection.collection import Collection, collection_folder, collect
 from morelli.store.files import Store, StoreRoot
 from morelli.store.leases import CLEANING, leases, working
 from morelli.store.manifest import Record
-from morelli.upkeep.leftovers import Leftover, Needs, half_written, of_caches, of_collection
+from morelli.upkeep.leftovers import CACHES, Leftover, Needs, half_written, of_caches, of_collection
 
 
 class Removal(Record):
@@ -71,6 +71,6 @@ def _leftovers(
         notes.append("The caches that collections share are left too, while any job is running.")
     elif not only:
         yield from ((None, leftover) for leftover in of_caches(root, needs))
-        for name in ("features", "text-features", "backbones", "text-towers"):
+        for name in CACHES:
             yield from ((None, leftover) for leftover in half_written(root / name))
         yield from ((None, ("leases of ended jobs", file)) for file, lease in leases(root).items() if not lease.is_live)

@@ -14,6 +14,7 @@ from morelli.upkeep.runs import manifests_of, summaries
 
 Leftover = tuple[str, Store]  # why, and a file or a folder
 
+CACHES = ("features", "text-features", "backbones", "text-towers")  # which all collections share
 _BY_CONTENT = r"[0-9a-f]{32}"
 
 
@@ -60,7 +61,7 @@ def of_collection(collection: Collection, versions: bool, unfinished: bool, need
 
 
 def of_caches(store: Store, needs: Needs) -> Iterator[Leftover]:
-    for name in ("features", "text-features", "backbones", "text-towers"):
+    for name in CACHES:
         unused = [
             each for each in _matching(store / name, rf"{_BY_CONTENT}(-\w+)?") if each.name[:32] not in needs.keys
         ]
