@@ -96,18 +96,25 @@ def test_a_run_outlives_its_worker_and_its_driver_and_ends_where_an_unbroken_one
 
 def test_a_killed_sweep_resumes_reuses_its_actors_and_outlives_failed_trials(built, ray_head):
     space = {"hidden": [32, 64, 10**12]}  # no machine has the memory for the last
-    settings = {"model": "mtl", "recipe": "tiny", "trials": 20, "epochs": 9, "space": space}
+    settings = {"model": "mtl", "recipe": "tiny", "trials": 24, "epochs": 9, "space": space}
 
     def ended():
         return [trial for sweep in sweeps_of(Collection.open()).values() for trial in sweep.trials if trial.has_ended]
 
+    def six_have_ended():
+        actors.update(process.pid for process in processes_named(ray_head.head, "ImplicitFunc"))
+        return len(ended()) >= 6
+
+    actors = set()
     with subprocess.Popen(["python", "-c", f"import morelli; morelli.sweep(**{settings})"]) as driver:
-        wait_until(lambda: len(ended()) >= 3, 180)
-        assert len(processes_named(ray_head.head, "ImplicitFunc")) == 2
-        driver.kill()
+        try:
+            wait_until(six_have_ended, 300)
+        finally:
+            driver.kill()
     kept = ended()
+    assert 0 < len(actors) < len(kept)  # on a busy machine, one may do them all before the second has started
     swept = morelli.sweep(**settings)
-    assert len(kept) < len(swept.trials) == 20
+    assert len(kept) < len(swept.trials) == 24
     assert all(trial in swept.trials for trial in kept)
     assert {trial.state for trial in swept.trials} == {"finished", "stopped", "failed"}
     assert all("memory" in trial.error for trial in swept.trials if trial.state == "failed")
