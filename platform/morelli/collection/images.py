@@ -14,16 +14,18 @@ from typing import IO
 
 import numpy as np
 import pic_scale
+import simplejpeg
 from PIL import BmpImagePlugin, ExifTags, Image, ImageCms, ImageFile, Jpeg2KImagePlugin, JpegImagePlugin
 
 from morelli.errors import ImageError, ImageTooLarge
 
-DECODER_VERSION = 2  # raise it when the same file gives other pixels; ingest then reads the originals again
+DECODER_VERSION = 3  # raise it when the same file gives other pixels; ingest then reads the originals again
 SHORT_SIDE = 256
 LONG_SIDE = 1024
 VIEWING_ZOOM = 4
 MAX_PIXELS = 500_000_000
 MAX_KEPT_BYTES = 256 * 1024
+READ_AT_ONCE = 4 * 2**20  # after each part, the decoder waits for its turn among the threads
 SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpf", ".jpg", ".jpx", ".png", ".tif", ".tiff"}
     | {".webp"}
@@ -99,9 +101,8 @@ def _finish(shrunk: _Shrunk) -> CleanImage:
 
 
 def as_jpeg(image: Image.Image, quality: int = 95) -> bytes:
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=quality, subsampling=0 if quality > 90 else 2)
-    return file.getvalue()
+    """Of an RGB image. Pillow's own encoder would hold up all other threads."""
+    return bytes(simplejpeg.encode_jpeg(np.asarray(image), quality, colorsubsampling="444" if quality > 90 else "420"))
 
 
 def _clean_size(width: int, height: int, zoom: int = 1) -> tuple[int, int]:
@@ -116,7 +117,9 @@ def _open_with_pillow(file: IO[bytes]) -> ImageFile.ImageFile | None:
     for reader in _PILLOW_READERS:
         file.seek(0)
         with suppress(SyntaxError):
-            return reader(file)
+            image = reader(file)
+            image.decodermaxblock = READ_AT_ONCE
+            return image
     return None
 
 
@@ -182,7 +185,7 @@ def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
                 image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
             )
             image = converted or image
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _on_white(image: Image.Image) -> Image.Image:

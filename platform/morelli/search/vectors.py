@@ -6,7 +6,6 @@ images, or when a filter leaves few rows.
 """
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -14,6 +13,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from morelli.features.neighbours import load_faiss
 from morelli.store.files import Store
 
 Vectors = NDArray[np.float32]
@@ -57,7 +57,9 @@ class Exact:
         return self.vectors[rows]
 
     def scores(self, query: Vectors, rows: Rows) -> NDArray[np.float32]:
-        return self.vectors[rows] @ query if len(rows) < len(self) / 8 else (self.vectors @ query)[rows]
+        # A matrix product would be no quicker, and its threads would go on spinning while the next query is encoded.
+        is_few = len(rows) < len(self) / 8
+        return np.asarray(np.vecdot(self.vectors[rows], query) if is_few else np.vecdot(self.vectors, query)[rows])
 
     def candidates(self, query: Vectors, k: int, allowed: NDArray[np.bool_]) -> tuple[Rows, NDArray[np.float32]]:
         return (rows := np.flatnonzero(allowed)), self.scores(query, rows)
@@ -74,7 +76,7 @@ class Approximate:
     @classmethod
     def trained(cls, sample: Vectors, size: int, queries: Sequence[Vectors] = ()) -> "Approximate":
         """Empty, for about `size` vectors like the sample. `queries` has a sample of each other kind of query."""
-        faiss, projection = _faiss(), _projection(sample, queries)
+        faiss, projection = load_faiss(), _projection(sample, queries)
         cells, width = min(round(size**0.5), len(sample) // 40), projection["rows"].shape[1]
         codes = faiss.index_factory(width, f"IVF{cells},PQ{width // 2}x4fsr", faiss.METRIC_INNER_PRODUCT)
         copies = faiss.index_factory(sample.shape[1], "SQ8", faiss.METRIC_INNER_PRODUCT)
@@ -93,10 +95,16 @@ class Approximate:
         return np.asarray(self.copies.reconstruct_batch(rows))
 
     def scores(self, query: Vectors, rows: Rows) -> NDArray[np.float32]:
-        return np.concatenate([self.take(part) @ query for part in np.array_split(rows, len(rows) // 64 + 1)])
+        """From the 8-bit levels as they are, in a third of the time that `take` would need to decode them."""
+        faiss, parts = load_faiss(), np.array_split(rows, len(rows) // 64 + 1)
+        levels = faiss.rev_swig_ptr(self.copies.codes.data(), self.copies.codes.size()).reshape(len(self), -1)
+        lowest, span = faiss.vector_to_array(self.copies.sq.trained).reshape(2, -1)
+        step = query * span / 255
+        scaled = np.concatenate([np.vecdot(levels[part].astype(np.float32), step) for part in parts])
+        return np.asarray(scaled + query @ lowest + step.sum() / 2)
 
     def candidates(self, query: Vectors, k: int, allowed: NDArray[np.bool_]) -> tuple[Rows, NDArray[np.float32]]:
-        faiss, count, wanted = _faiss(), np.count_nonzero(allowed), max(CANDIDATES, 4 * k)
+        faiss, count, wanted = load_faiss(), np.count_nonzero(allowed), max(CANDIDATES, 4 * k)
         if count > MOST_TO_SCORE:
             bits = np.packbits(allowed, bitorder="little")
             selector = faiss.IDSelectorBitmap(bits) if count < len(self) else None
@@ -109,7 +117,7 @@ class Approximate:
         return (rows := np.flatnonzero(allowed)), self.scores(query, rows)
 
     def save(self, folder: Store) -> None:
-        faiss = _faiss()
+        faiss = load_faiss()
         for name, index in (("codes", self.codes), ("copies", self.copies)):
             with (folder / f"{name}.faiss").writing() as file:
                 faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
@@ -138,7 +146,7 @@ def load_vectors(folder: Store) -> VectorIndex:
     if (folder / "vectors.npy").exists():
         with (folder / "vectors.npy").open() as file:
             return Exact(np.load(file))
-    faiss = _faiss()
+    faiss = load_faiss()
     with (folder / "codes.faiss").open() as first, (folder / "copies.faiss").open() as second:
         codes, copies = (faiss.read_index(faiss.PyCallbackIOReader(file.read)) for file in (first, second))
     return Approximate(codes, copies, safetensors.numpy.load((folder / "projection.safetensors").read()))
@@ -151,12 +159,3 @@ def best(rows: Rows, scores: NDArray[np.floating], k: int) -> tuple[Rows, NDArra
         rows, scores = rows[kept], scores[kept]
     order = np.lexsort((rows, -scores))[:k]
     return rows[order], scores[order]
-
-
-def _faiss() -> Any:
-    """Loaded only for a large index, since on macOS its OpenMP and PyTorch's crash if both start threads."""
-    import faiss
-
-    if sys.platform == "darwin":
-        faiss.omp_set_num_threads(1)
-    return faiss
