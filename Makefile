@@ -35,4 +35,5 @@ lint: install
 
 # SEMART is its folder, built as the collection "semart". SCANS is a folder of JPEGs of about 900 px.
 bench: install
-	PATH="$(BIN):$$PATH" python benchmarks/bench.py --semart "$(SEMART)" --scans "$(SCANS)" $(if $(ROWS),--rows $(ROWS))
+	PATH="$(BIN):$$PATH" python benchmarks/bench.py --semart "$(SEMART)" --scans "$(SCANS)" \
+	  $(if $(PEERS),--peers "$(PEERS)") $(if $(ROWS),--rows $(ROWS))

@@ -25,10 +25,11 @@ def main() -> None:
     parser.add_argument("--semart", type=Path, required=True)
     parser.add_argument("--scans", type=Path, required=True, help="a folder of JPEGs of about 900 px")
     parser.add_argument("--collection", default="semart")
+    parser.add_argument("--peers", type=Path, help="a folder of virtual environments; see peers.py")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     arguments = parser.parse_args()
     for name in arguments.rows:  # each in a new process, so that none finds another's cluster running
-        inputs = Inputs(arguments.semart, arguments.scans, arguments.collection)
+        inputs = Inputs(arguments.semart, arguments.scans, arguments.collection, arguments.peers)
         process = multiprocessing.get_context("spawn").Process(target=measure, args=(name, inputs))
         process.start()
         process.join()

@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 
 import morelli
+import peers
 from baselines import DEVICE, EagerSiglip, loader, precision
 from morelli.collection.collection import Collection, column
 from morelli.features.cache import read_features
@@ -50,6 +51,7 @@ def rows(inputs: Inputs) -> Iterator[Row]:
     files, model = sorted((inputs.semart / "Images").iterdir())[::20], EagerSiglip()
     eager(model, files[:2], lower=False)
     (seconds, exact), (lower, _) = (eager(model, files[:SAMPLE], lower) for lower in (False, True))
+    others = dict(peers.measure(["clip-retrieval", "fiftyone"], inputs.peers, files[:SAMPLE]))
     with tempfile.TemporaryDirectory() as folder:
         store = Store.at(f"{folder}/store")
         own(files[-16:], store, "warm-up")
@@ -61,3 +63,5 @@ def rows(inputs: Inputs) -> Iterator[Row]:
             yield Row(
                 "embedding, files to features", f"{count} files", seconds * times, taken, lower * times, count, remark
             )
+    for name, theirs in others.items():
+        yield Row(f"embedding, against {name}", f"{count} files", theirs * times, taken, of=count)

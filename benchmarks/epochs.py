@@ -1,6 +1,6 @@
 """Epochs that train a backbone, against a plain PyTorch loop over the JPEG files; and the whole way to a model.
 
-Both sides are timed on the same few batches of SemArt after a warm-up step, without validation or the start of Ray.
+All sides are timed on the same few batches of 28 works after a warm-up step, without validation or the start of Ray.
 The whole way is an ingest of all of SemArt, its embedding as timed on a fiftieth and scaled, and `train mtl`.
 """
 
@@ -15,6 +15,7 @@ import torch
 from torchvision.transforms import v2
 
 import morelli
+import peers
 from baselines import DEVICE, EagerSiglip, loader, precision
 from embedding import own
 from morelli.collection.collection import Collection, column
@@ -23,9 +24,10 @@ from morelli.models.pretrained import stored_backbone
 from morelli.store.files import Store
 from morelli.training.batches import Spool
 from morelli.training.classifier_plan import plan_run
+from peers import TRAINING_BATCH, seconds_an_image
 from table import Inputs, Row, timed
 
-STEPS = {"paper": 2, "finetune": 1} if DEVICE == "cpu" else {"paper": 200, "finetune": 50}
+STEPS = 5 if DEVICE == "cpu" else 200
 CLASSES = 400
 
 
@@ -40,37 +42,30 @@ def plain_model(recipe: str) -> tuple[Any, Any]:
     return model.to(DEVICE), torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 2e-5)
 
 
-def plain(recipe: str, files: Sequence[Path], batch_size: int, lower: bool) -> float:
+def plain(recipe: str, files: Sequence[Path], lower: bool) -> float:
     model, optimizer = plain_model(recipe)
     crops = [v2.PILToTensor(), v2.Resize(256), v2.CenterCrop(256), v2.RandomCrop(224), v2.RandomHorizontalFlip()]
     transform = v2.Compose([*crops, v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5] * 3, [0.5] * 3)])
 
-    def epoch(some: Sequence[Path]) -> None:
-        for pixels in loader(some, transform, batch_size):
+    def epoch() -> None:
+        for pixels in loader(files, transform, TRAINING_BATCH):
             with precision(lower):
                 logits = model.train()(pixels.to(DEVICE))
             loss = torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(pixels), device=DEVICE))
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
-        loss.item()
 
-    epoch(files[: min(batch_size, 28)])
-    return timed(lambda: epoch(files))
+    return seconds_an_image(epoch) * len(files)
 
 
 def step_loop(collection: Collection, name: str, count: int) -> float:
-    recipe = recipes.resolve("mtl", name, None, {"min_steps": 1, "standardise": False})
-    plan, backbone = (
-        plan_run(collection, "mtl", recipe),
-        stored_backbone(collection.store, recipe.backbone, recipe.taps),
-    )
-    data, seconds = Spool(collection.images.items(plan.training.keys[:count])), 0.0
-    for rows in (min(recipe.batch_size, 28), count):  # the warm-up, and the epoch
-        some = replace(plan, training=plan.training.take(range(rows)), validation=plan.validation.take([]))
-        trainer = some.trainer(backbone, data, torch.device(DEVICE))
-        seconds = timed(lambda: next(trainer.epochs()))  # noqa: B023
-    return seconds
+    recipe = recipes.resolve("mtl", name, None, {"min_steps": 1, "standardise": False, "batch_size": TRAINING_BATCH})
+    plan = plan_run(collection, "mtl", recipe)
+    plan = replace(plan, training=plan.training.take(range(count)), validation=plan.validation.take([]))
+    backbone = stored_backbone(collection.store, recipe.backbone, recipe.taps)
+    trainer = plan.trainer(backbone, Spool(collection.images.items(plan.training.keys)), torch.device(DEVICE))
+    return seconds_an_image(lambda: next(trainer.epochs())) * count
 
 
 def whole_way(inputs: Inputs, built: Collection) -> float:
@@ -87,12 +82,14 @@ def whole_way(inputs: Inputs, built: Collection) -> float:
 def rows(inputs: Inputs) -> Iterator[Row]:
     collection, paper_epoch = Collection.open(inputs.collection), (0.0, 0.0)
     files = [Path(image) for image in column(collection.works("train"), "image")]
-    for name, steps in STEPS.items():
-        batch_size = recipes.RECIPES[name]().batch_size
-        count = steps * batch_size
-        exact, lower = (plain(name, files[:count], batch_size, lower) for lower in (False, True))
-        yield Row(f"an epoch of `{name}`", f"{count} files", exact, step_loop(collection, name, count), lower, count)
+    count = STEPS * TRAINING_BATCH
+    for name in ("paper", "finetune"):
+        exact, lower = (plain(name, files[:count], lower) for lower in (False, True))
+        taken = step_loop(collection, name, count)
+        yield Row(f"an epoch of `{name}`", f"{count} files", exact, taken, lower, count)
         if name == "paper":
+            for peer, theirs in peers.measure(["autogluon", "ludwig"], inputs.peers, files[:count]):
+                yield Row(f"an epoch of `paper`, against {peer}", f"{count} files", theirs, taken, of=count)
             paper_epoch = exact * len(files) / count, lower * len(files) / count
     work = "SemArt to a model that beats Table 1, against one epoch of ResNet50"
     yield Row(work, "all of it, scaled", paper_epoch[0], whole_way(inputs, collection), paper_epoch[1])

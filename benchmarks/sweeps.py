@@ -65,6 +65,6 @@ def rows(inputs: Inputs) -> Iterator[Row]:
             (Store(store) / shared).remove()
             Path(store, shared).symlink_to((built.store / shared).uri)
         Path(folder, "part.csv").write_bytes((inputs.semart / "semart_val.csv").read_bytes())
-        morelli.ingest(f"{folder}/part.csv", "part", store=store, images=inputs.semart)
-        part = Collection.open("part", store)
-        yield Row(f"a sweep of {TRIALS} trials", f"{part.manifest.works:,} works", *compare(part))
+        for name, source in {"part": Path(folder, "part.csv"), "all": inputs.semart}.items():
+            works = morelli.ingest(source, name, store=store, images=inputs.semart).works
+            yield Row(f"a sweep of {TRIALS} trials", f"{works:,} works", *compare(Collection.open(name, store)))

@@ -18,6 +18,7 @@ class Inputs:
     semart: Path  # its folder
     scans: Path  # a folder of JPEGs with a short side of about 900 px
     collection: str  # SemArt, built, in MORELLI_STORE
+    peers: Path | None  # a folder of virtual environments, each named after the package that it has
 
 
 @dataclass(frozen=True)
