@@ -25,7 +25,7 @@ def measure(names: Sequence[str], environments: Path | None, files: Sequence[Pat
                 (images := Path(folder, "images")).mkdir()
                 for at, file in enumerate(files):
                     (images / f"{at:06}.jpg").write_bytes(file.read_bytes())
-                command = [python.absolute(), "-P", __file__, name]
+                command = [str(python.absolute()), "-P", __file__, name]
                 output = subprocess.check_output(command, cwd=folder, env=os.environ | _QUIET, text=True)
             yield name, float(output.split()[-1]) * len(files)
 

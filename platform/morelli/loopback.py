@@ -17,6 +17,14 @@ SETTINGS = {
 }
 # Tasks exchange their results through the store, so Ray's default of 30% of memory would lie unused.
 OBJECT_STORE_BYTES = 512 * 2**20
+# For the cluster's processes, and not for the driver. Their bookkeeping shares a laptop's few cores with the models.
+LIGHT_ON_CORES = {
+    "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
+    "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",  # which the line above would turn on, with ports of its own
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "5000",
+    "RAY_task_events_report_interval_ms": "0",  # they are for the dashboard, which this cluster has not
+}
 
 
 def is_set() -> bool:
@@ -40,8 +48,13 @@ def start_cluster(options: dict[str, Any]) -> None:
         with mock.patch.dict(os.environ, HOME=str(home), PYTHONUSERBASE=site.getuserbase()):
             start_api_server(node, **arguments)
 
-    with mock.patch.object(Node, "start_api_server", start_without_cloud_probe):
-        ray.init(address="local", include_dashboard=False, object_store_memory=OBJECT_STORE_BYTES, **options)
+    os.environ.update(added := {name: value for name, value in LIGHT_ON_CORES.items() if name not in os.environ})
+    try:
+        with mock.patch.object(Node, "start_api_server", start_without_cloud_probe):
+            ray.init(address="local", include_dashboard=False, object_store_memory=OBJECT_STORE_BYTES, **options)
+    finally:
+        for name in added:
+            del os.environ[name]
 
 
 def bind_replica() -> None:

@@ -41,11 +41,15 @@ class _Block(nn.Module):
         self.self_attn = nn.ModuleDict({f"{name}_proj": nn.Linear(width, width) for name in ("q", "k", "v", "out")})
         self.layer_norm2, self.mlp = _norm(config), _Mlp(config)
 
-    def forward(self, tokens: Tensor) -> Any:
-        normed, shape = self.layer_norm1(tokens), (*tokens.shape[:2], self.heads, -1)
-        query, key, value = (self.self_attn[f"{name}_proj"](normed).view(shape).transpose(1, 2) for name in "qkv")
+    def forward(self, tokens: Tensor, wanted: slice = slice(None)) -> Any:
+        """Only the `wanted` tokens come out, though they attend to all."""
+        normed = self.layer_norm1(tokens)
+        query, key, value = (
+            self.self_attn[f"{name}_proj"](part).unflatten(2, (self.heads, -1)).transpose(1, 2)
+            for name, part in zip("qkv", (normed[:, wanted], normed, normed), strict=True)
+        )
         attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        tokens = tokens + self.self_attn["out_proj"](attended)
+        tokens = tokens[:, wanted] + self.self_attn["out_proj"](attended)
         return tokens + self.mlp(self.layer_norm2(tokens))
 
 
@@ -100,8 +104,11 @@ class TextTower(nn.Module):
         self.head = nn.Linear(width, config["projection_size"])
 
     def forward(self, tokens: Tensor) -> Tensor:
-        hidden = self.encoder(tokens.to(self.head.weight.dtype) + self.embeddings.position_embedding.weight)
-        pooled: Tensor = self.head(self.final_layer_norm(hidden[-1][:, -1]))
+        tokens = tokens.to(self.head.weight.dtype) + self.embeddings.position_embedding.weight
+        *lower, top = self.encoder.layers
+        for block in lower:
+            tokens = block(tokens)
+        pooled: Tensor = self.head(self.final_layer_norm(top(tokens, wanted=slice(-1, None))[:, 0]))
         return pooled.float()
 
 

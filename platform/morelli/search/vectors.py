@@ -57,9 +57,10 @@ class Exact:
         return self.vectors[rows]
 
     def scores(self, query: Vectors, rows: Rows) -> NDArray[np.float32]:
+        query = np.trim_zeros(query, "b")  # a short query has only the backbone's own numbers
+        vectors, is_few = self.vectors[:, : len(query)], len(rows) < len(self) / 8
         # A matrix product would be no quicker, and its threads would go on spinning while the next query is encoded.
-        is_few = len(rows) < len(self) / 8
-        return np.asarray(np.vecdot(self.vectors[rows], query) if is_few else np.vecdot(self.vectors, query)[rows])
+        return np.asarray(np.vecdot(vectors[rows], query) if is_few else np.vecdot(vectors, query)[rows])
 
     def candidates(self, query: Vectors, k: int, allowed: NDArray[np.bool_]) -> tuple[Rows, NDArray[np.float32]]:
         return (rows := np.flatnonzero(allowed)), self.scores(query, rows)

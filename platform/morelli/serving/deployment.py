@@ -19,7 +19,6 @@ from morelli.store.manifest import Record
 _QUICK_CALLS = {
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
-    "RAY_SERVE_USE_GRPC_BY_DEFAULT": "1",
     "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
 }
 _ACTOR: dict[str, Any] = {"num_cpus": 0, "runtime_env": {"env_vars": _QUICK_CALLS}}

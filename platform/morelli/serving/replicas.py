@@ -89,7 +89,9 @@ class OnServe:
     """`Backends`, through the handles of the three deployments."""
 
     def __init__(self, *handles: DeploymentHandle[Any]) -> None:
-        self.handles = self.backbone, self.text_encoder, self.index = handles
+        self.handles = handles
+        # Over gRPC, which costs a few milliseconds less than a call through Ray's object store.
+        self.backbone, self.text_encoder, self.index = (handle.options(_by_reference=False) for handle in handles)
 
     async def prepare(self, release: Release) -> None:
         try:
