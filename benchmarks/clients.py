@@ -19,8 +19,11 @@ Request = tuple[str, bytes | None]  # a path, and a body to post
 
 @dataclass(frozen=True)
 class Load:
-    latencies: Sequence[float]
-    seconds: float
+    latencies: Sequence[float] = ()
+    seconds: float = 0
+
+    def __add__(self, other: "Load") -> "Load":
+        return Load([*self.latencies, *other.latencies], self.seconds + other.seconds)
 
     @property
     def seconds_each(self) -> float:

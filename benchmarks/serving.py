@@ -1,7 +1,8 @@
 """`/v1/classify` against a plain FastAPI application with the same model, and text search.
 
 The baseline runs transformers' eager fp32 backbone and the same heads, one request at a time on all cores. Serve's own
-share is the difference to Morelli's application in one process, without Ray.
+share is the difference to Morelli's application in one process, without Ray. The three take turns, so that a machine
+whose speed drifts favours none.
 """
 
 import argparse
@@ -10,7 +11,8 @@ import json
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -18,12 +20,12 @@ import uvicorn
 from fastapi import Body, FastAPI
 from PIL import Image
 
-from clients import Request, load, serving
+from clients import Load, Request, load, serving
 from morelli.collection.collection import Collection, column
 from morelli.models.answering import answering
 from table import Inputs, Row
 
-SECONDS = 10
+SECONDS, ROUNDS = 6, 3
 
 
 def plain_app(collection: Collection) -> FastAPI:
@@ -63,24 +65,29 @@ def rows(inputs: Inputs) -> Iterator[Row]:
     works, name = Collection.open(inputs.collection).works("test"), inputs.collection
     images = [("/v1/classify", file.read_bytes()) for file in sorted(inputs.scans.rglob("*.jpg"))[::7]]
     searches: list[Request] = [(f"/v1/search?q={quote(title)}", None) for title in column(works, "title") if title]
-    with serving(sys.executable, __file__, "plain", name) as (url, _):
-        plain = {clients: load(url, images, clients, SECONDS) for clients in (1, 16)}
-        lower = load(url, [(f"{path}?lower=true", body) for path, body in images], 1, SECONDS / 2).seconds_each
-    found = {}
-    commands = {
-        "Serve": ["morelli", "serve", "--json", "--collection"],
-        "without Ray": [sys.executable, __file__, "own"],
-    }
-    for side, command in commands.items():
-        with serving(*command, name) as (url, _):
-            found[side] = {clients: load(url, images, clients, SECONDS) for clients in (1, 16)}
-            print(f"text search, {side}: {load(url, searches, 1, SECONDS)}")
-    for clients, baseline in plain.items():
-        for side, loads in {"plain": plain, **found}.items():
-            print(f"classify at {clients}, {side}: {loads[clients]}")
-        own, share = found["Serve"][clients].seconds_each, lower / plain[1].seconds_each
-        each = baseline.seconds_each
-        yield Row("`/v1/classify`", f"900 px, {clients} at once", each, own, each * share, of=1)
+    classify = {f"classify at {clients}": (images, clients) for clients in (1, 16)}
+    own = classify | {"text search": (searches, 1)}
+    loads: dict[tuple[str, str], Load] = defaultdict(Load)
+
+    def put(side: str, url: str, work: Mapping[str, tuple[Sequence[Request], int]]) -> None:
+        for what, (requests, clients) in work.items():
+            loads[what, side] += load(url, requests, clients, SECONDS)
+
+    with (
+        serving(sys.executable, __file__, "plain", name) as (plain, _),
+        serving(sys.executable, __file__, "own", name) as (in_process, _),
+    ):
+        for _ in range(ROUNDS):
+            put("without Ray", in_process, own)
+            put("plain", plain, {"bf16": ([(f"{path}?lower=true", body) for path, body in images], 1), **classify})
+            with serving("morelli", "serve", "--json", "--collection", name) as (url, _):  # Ray is never quite idle
+                put("Serve", url, own)
+    for (what, side), found in sorted(loads.items()):
+        print(f"{what}, {side}: {found}")
+    share = loads["bf16", "plain"].seconds_each / loads["classify at 1", "plain"].seconds_each
+    for what, (_, clients) in classify.items():
+        theirs, ours = (loads[what, side].seconds_each for side in ("plain", "Serve"))
+        yield Row("`/v1/classify`", f"900 px, {clients} at once", theirs, ours, theirs * share, of=1)
 
 
 def main() -> None:

@@ -2,7 +2,8 @@
 
     python benchmarks/soak.py SCANS --collection semart --other context@1 [--minutes 10]
 
-Each answer is checked against Python's own for the version that it names. The promotion is rolled back at the end.
+Each answer is checked against Python's own for the version that it names. Then come an overload and a killed Api
+replica. The promotion is rolled back at the end.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from memory import tree_bytes
 from morelli.collection.collection import Collection, column
 from morelli.models.promotion import Serving
 
-CLIENTS = 6
+CLIENTS, BURST = 6, 200
 BAD = [("/v1/classify", b"not an image", 400), ("/v1/search?q=a&k=0", None, 422), ("/v1/works/none", None, 404)]
 
 
@@ -81,12 +82,26 @@ class Soak:
             if tenth == 3:
                 await asyncio.to_thread(morelli.promote, self.other, collection=self.name)
             if tenth == 6:
-                next(p for p in server.children(recursive=True) if "morelli:Backbone" in " ".join(p.cmdline())).kill()
+                kill(server, "Backbone")
+
+    async def overload(self, url: str) -> None:
+        async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(limit=0)) as session:
+            posts = (session.post("/v1/classify", data=self.files[0].read_bytes()) for _ in range(BURST))
+            found = Counter((each.status, "Retry-After" in each.headers) for each in await asyncio.gather(*posts))
+        print(f"{BURST} images at once, by status and whether it has Retry-After: {dict(found)}")
+        self.counts["WRONG under overload"] += found.keys() != {(200, False), (503, True)}
 
     async def run(self, url: str, server: psutil.Process, seconds: float) -> None:
         async with aiohttp.ClientSession(url) as session:
             clients = (self.client(session, seed, time.monotonic() + seconds) for seed in range(CLIENTS))
             await asyncio.gather(self.events(server, seconds), *clients)
+            await self.overload(url)
+            kill(server, "Api")
+            await self.client(session, seed=0, end=time.monotonic() + 30)
+
+
+def kill(server: psutil.Process, deployment: str) -> None:
+    next(p for p in server.children(recursive=True) if f"morelli:{deployment}" in " ".join(p.cmdline())).kill()
 
 
 def main() -> None:
@@ -100,8 +115,8 @@ def main() -> None:
     with serving("morelli", "serve", "--json", "--collection", arguments.collection) as (url, pid):
         asyncio.run(soak.run(url, psutil.Process(pid), 60 * arguments.minutes))
     morelli.rollback(arguments.other, collection=arguments.collection)
-    print(f"{soak.counts.total():,} requests: {dict(soak.counts)}. The slowest took {soak.slowest:.1f} s.")
-    raise SystemExit(any(kind.startswith(("WRONG", "LOST")) for kind in soak.counts))
+    print(f"{soak.counts.total():,} requests: {dict(+soak.counts)}. The slowest took {soak.slowest:.1f} s.")
+    raise SystemExit(any(kind.startswith(("WRONG", "LOST")) for kind in +soak.counts))
 
 
 if __name__ == "__main__":
