@@ -43,7 +43,7 @@ class Row:
                 else f"{seconds * 1000:.3g} ms"
             )
 
-        precision = f"{self.baseline / self.lower_precision:.2f}" if self.lower_precision else "none"
+        precision = f"{self.baseline / self.lower_precision:.2f}" if self.lower_precision else "-"
         cells = [self.work, self.input, shown(self.baseline), shown(self.own) + self.remark]
         return f"| {' | '.join(cells)} | **{self.baseline / self.own:.3g}** | {precision} |"
 
