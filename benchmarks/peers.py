@@ -1,6 +1,6 @@
 """The same work by a package from PyPI, in an environment of its own. It prints its seconds for each image.
 
-Loading the model, the first batch, validation and checkpoints are not timed. This file imports nothing of Morelli's.
+Loading the model, a warm-up, validation and checkpoints are not timed. This file imports nothing of Morelli's.
 """
 
 import importlib
